@@ -1,0 +1,44 @@
+"""Notes and progress bars, all on standard error."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+
+_SECONDS_BETWEEN_LINES = 15
+
+
+def note(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress(title: str, total: int, unit: str) -> Iterator[Callable[[int], None]]:
+    """Yield a function that counts finished work: a bar on a terminal, a line now and then in a log."""
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TextColumn("{task.fields[status]}")
+    started = logged = time.monotonic()
+    done = 0
+
+    def status() -> str:
+        rate = done / max(time.monotonic() - started, 1e-9)
+        left = timedelta(seconds=round((total - done) / rate)) if done else "?"
+        return f"{done:,}/{total:,}  {rate:,.1f} {unit}/s  {left} left"
+
+    with Progress(*columns, console=console, disable=not console.is_terminal, redirect_stdout=False) as bar:
+        task = bar.add_task(title, total=total, status="")
+
+        def advance(count: int) -> None:
+            nonlocal done, logged
+            done += count
+            if console.is_terminal:
+                bar.update(task, completed=done, status=status())
+            elif done == total or time.monotonic() - logged > _SECONDS_BETWEEN_LINES:
+                logged = time.monotonic()
+                note(f"{title}  {status()}")
+
+        yield advance

@@ -1,0 +1,77 @@
+"""What a stream of features is, and what decides its numbers."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
+
+from sarcasm_pipeline.core.files import json_digest
+from sarcasm_pipeline.core.posts import VIEW_SIDES
+
+LOCAL = "local folder"  # Stands for the checkpoint's id: a folder is known by its files, wherever it lies.
+THIRDS = "masked means at 1/3, 2/3 and all of the depth"
+TOKEN_STATES = "last-layer token states"
+GRID = 4
+PATCH_GRID = f"last-layer patch states, averaged to {GRID}x{GRID}"
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    """Everything besides the content that changes a feature."""
+
+    checkpoint: str
+    revision: str
+    tower: str
+    preprocessing: str
+    pooling: str
+    precision: str
+
+    @property
+    def digest(self) -> str:
+        return json_digest(asdict(self))[:16]
+
+    @property
+    def tokens(self) -> bool:
+        return self.pooling in (TOKEN_STATES, PATCH_GRID)
+
+    @property
+    def layers(self) -> int:
+        """How many equally wide vectors a feature joins, the deepest last."""
+        return 3 if self.pooling == THIRDS else 1
+
+    def portable(self) -> Self:
+        """The same for fp16 and fp32: people train on a GPU and predict on a CPU."""
+        return replace(self, precision="fp32") if self.precision == "fp16" else self
+
+    def differences(self, other: Self) -> list[str]:
+        ours, theirs = asdict(self.portable()), asdict(other.portable())
+        return [f"{key} is {theirs[key]!r}, not {ours[key]!r}" for key in ours if ours[key] != theirs[key]]
+
+
+@dataclass(frozen=True)
+class Stream:
+    """One view of every post, through one tower of one encoder."""
+
+    encoder: str
+    source: str  # The hub id, or the folder, to load it from.
+    view: str
+    fingerprint: Fingerprint
+
+    @property
+    def name(self) -> str:
+        return f"{self.encoder}:{self.view}" + (":tokens" if self.fingerprint.tokens else "")
+
+    @property
+    def side(self) -> str:
+        return VIEW_SIDES[self.view]
+
+    def interchangeable(self, other: Self) -> bool:
+        return self.view == other.view and self.fingerprint.portable() == other.fingerprint.portable()
+
+    @classmethod
+    def from_json(cls, record: dict[str, Any]) -> Self:
+        return cls(record["encoder"], record["source"], record["view"], Fingerprint(**record["fingerprint"]))
+
+
+def image_source(streams: Iterable[Stream]) -> str:
+    """What stands for the picture in `streams`: pixels, tags, both or none."""
+    return "+".join(sorted({stream.view for stream in streams if stream.side == "image"})) or "none"

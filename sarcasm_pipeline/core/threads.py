@@ -1,0 +1,25 @@
+"""Work ahead of a consumer, in bounded memory."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Done = TypeVar("Done")
+
+
+def map_ahead(function: Callable[[Item], Done], items: Iterable[Item], ahead: int) -> Iterator[Done]:
+    """Like `map`, with threads that stay at most `ahead` items in front of the caller."""
+    pending: deque[Future[Done]] = deque()
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
+        try:
+            for item in items:
+                pending.append(pool.submit(function, item))
+                if len(pending) > ahead:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)

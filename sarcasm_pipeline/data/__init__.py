@@ -1,0 +1,1 @@
+"""Posts and pictures, from the forms in which people have them."""

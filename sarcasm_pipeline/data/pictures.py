@@ -1,0 +1,95 @@
+"""Fetch a picture's bytes, and decode them as a person would see them."""
+
+import io
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from sarcasm_pipeline.core.posts import Picture
+from sarcasm_pipeline.data.parquet import embedded_pictures
+
+MAX_PIXELS = 80_000_000
+MAX_BYTES = 200_000_000
+_FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "AVIF", "BMP", "TIFF")
+_TOO_LARGE = f"larger than the limit of {MAX_PIXELS // 10**6} megapixels; scale it down"
+
+
+class BadPicture(Exception):
+    """Says why a picture cannot be used."""
+
+
+def read_pictures(pictures: Iterable[Picture]) -> Iterator[tuple[Picture, bytes | BadPicture]]:
+    """Each distinct picture with its bytes, in the order in which they lie on disk."""
+    for path, group in groupby(sorted(set(pictures)), key=lambda picture: picture.path):
+        waiting = {picture.row: picture for picture in group}
+        try:
+            if -1 in waiting:
+                yield waiting[-1], _read_file(Path(path))
+                continue
+            for row, data in embedded_pictures(Path(path), list(waiting)):
+                yield waiting.pop(row), data or BadPicture("the row holds no picture bytes")
+            reason = "the file has no such row"
+        except FileNotFoundError:
+            reason = "no such file"
+        except (OSError, ValueError) as error:
+            reason = getattr(error, "strerror", None) or str(error)
+        yield from ((picture, BadPicture(reason)) for picture in waiting.values())
+
+
+def check_picture(data: bytes) -> None:
+    """Raise `BadPicture` for what `decode_picture` would refuse, as far as that is cheap to know.
+
+    A JPEG with a sound header and its end marker is taken on trust. `Image.verify` is no help: it
+    passes half a JPEG.
+    """
+    if _open(data).format != "JPEG" or not data.endswith(b"\xff\xd9"):
+        decode_picture(data)
+
+
+def decode_picture(data: bytes) -> Image.Image:
+    """The first frame, upright, in 8-bit RGB, with white behind whatever is transparent."""
+    picture = _open(data)
+    try:
+        picture.load()
+        ImageOps.exif_transpose(picture, in_place=True)
+        if picture.mode == "F" or picture.mode.startswith("I"):
+            picture = _to_eight_bits(picture)
+        if picture.has_transparency_data:
+            picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
+        return picture if picture.mode == "RGB" else picture.convert("RGB")
+    except Exception as error:  # Pillow's decoders raise many kinds.
+        raise BadPicture(f"damaged: {error}") from error
+
+
+def _read_file(path: Path) -> bytes | BadPicture:
+    if path.stat().st_size > MAX_BYTES:
+        return BadPicture(f"larger than the limit of {MAX_BYTES // 10**6} MB; scale it down")
+    return path.read_bytes()
+
+
+def _open(data: bytes) -> Image.Image:
+    try:
+        picture = Image.open(io.BytesIO(data), formats=_FORMATS)
+    except UnidentifiedImageError as error:
+        raise BadPicture(f"not a picture in a known format ({', '.join(_FORMATS)})") from error
+    except Image.DecompressionBombError as error:
+        raise BadPicture(_TOO_LARGE) from error
+    except Exception as error:
+        raise BadPicture(f"damaged: {error}") from error
+    if picture.width * picture.height > MAX_PIXELS:
+        raise BadPicture(_TOO_LARGE)
+    return picture
+
+
+def _to_eight_bits(picture: Image.Image) -> Image.Image:
+    """Scale deep grey down. Pillow's own conversion clips it, which leaves almost all white."""
+    values = np.nan_to_num(np.asarray(picture, dtype=np.float32))
+    if picture.mode.startswith("I;16"):
+        white = 65535.0
+    else:  # 32-bit modes state no range.
+        peak = float(values.max())
+        white = next((top for top in (1.0, 255.0, 65535.0) if peak <= top), peak)
+    return Image.fromarray((values * (255 / white)).round().clip(0, 255).astype(np.uint8))

@@ -1,0 +1,25 @@
+"""Seeded, stratified samples. The benchmarks' files are sorted by label, so their first posts will not do."""
+
+from dataclasses import replace
+
+from sarcasm_pipeline.core.files import json_digest
+from sarcasm_pipeline.core.posts import SPLITS, Dataset
+
+
+def sample(dataset: Dataset, limit: int) -> Dataset:
+    """At most `limit` posts of each split, with the split's share of sarcastic ones."""
+    posts = dataset.posts
+    kept: list[int] = []
+    for split in SPLITS:
+        # Ordering by a hash of the id ignores the file's order, and makes both benchmarks pick alike.
+        rows = sorted(dataset.rows(split), key=lambda row: json_digest(posts[row].id))
+        if len(rows) > limit:
+            plain, sarcastic = ([row for row in rows if posts[row].label == label] for label in (0, 1))
+            share = round(limit * len(sarcastic) / len(rows))
+            if plain and sarcastic and limit > 1:
+                share = min(max(share, 1), limit - 1)
+            rows = sarcastic[:share] + plain[: limit - share]
+        kept += rows
+    if len(kept) == len(posts):
+        return dataset
+    return replace(dataset, posts=[posts[row] for row in sorted(kept)], limit=limit)

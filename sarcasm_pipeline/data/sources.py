@@ -1,0 +1,109 @@
+"""Find out what `--data` points at, and read it."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from sarcasm_pipeline.core.errors import InputError
+from sarcasm_pipeline.core.posts import Dataset, Picture, Post
+from sarcasm_pipeline.core.progress import note
+from sarcasm_pipeline.data import mmsd
+from sarcasm_pipeline.data.records import to_posts
+from sarcasm_pipeline.data.tables import READERS, read_table
+
+FETCH_ADVICE = """\
+Fetch MMSD and MMSD2.0, with their pictures:
+  hf download coderchen01/MMSD2.0 --repo-type dataset --include "mmsd-v[12]/*" --local-dir data/pictures
+  git clone https://github.com/headacheboy/data-of-multimodal-sarcasm-detection data/mmsd
+  git clone https://github.com/JoeYing1019/MMSD2.0 data/mmsd2
+Or give --data your own .csv or .jsonl file, or try `sarc demo`."""
+
+# Posts, and sarcastic ones, in train, valid and test.
+PUBLISHED_COUNTS = {
+    "mmsd": [(19816, 8642), (2410, 959), (2409, 959)],
+    "mmsd2": [(19816, 9576), (2410, 1042), (2409, 1037)],
+}
+_PARQUET_FOLDERS = {"mmsd": "mmsd-v1", "mmsd2": "mmsd-v2"}
+_PICTURE_FOLDER = "dataset_image"
+_SEARCH_DEPTH = 4
+
+
+def read_datasets(data: Path, only: str | None = None, image_dir: Path | None = None) -> list[Dataset]:
+    """A file's posts, or the benchmarks in a folder (`only` one of them, if named)."""
+    if image_dir and not image_dir.is_dir():
+        raise InputError(f"--image-dir {image_dir} is not a folder. Check the path.")
+    if data.is_file():
+        if only:
+            raise InputError(f"--dataset picks a benchmark from a folder, and {data} is a file. Leave it out.")
+        return [read_table(data, image_dir)]
+    if not data.exists():
+        raise InputError(f"{data} does not exist. " + ("Check the path." if data.suffix else FETCH_ADVICE))
+    benchmarks = _Benchmarks(data, image_dir)
+    if names := [name for name in PUBLISHED_COUNTS if only in (None, name) and benchmarks.has(name)]:
+        return [benchmarks.read(name) for name in names]
+    if not only and (tables := sorted(path for path in data.iterdir() if path.suffix.lower() in READERS)):
+        raise InputError(f"{data} holds no benchmark. To read a file in it, name it: --data {tables[0]}")
+    raise InputError(f"{data} does not hold {only or 'MMSD or MMSD2.0'}. {FETCH_ADVICE}")
+
+
+class _Benchmarks:
+    """The clones, Parquet copies, tags and pictures under one folder. Both benchmarks share the last two."""
+
+    def __init__(self, root: Path, image_dir: Path | None) -> None:
+        self._root, self._image_dir = root, image_dir
+        folders = list(_folders(root.resolve(), _SEARCH_DEPTH))
+        named = {name: [f for f in folders if f.name == name] for name in {f.name for f in folders}}
+        # MMSD2.0's `text_json_clean` is the original text with rows missing, so it is read as neither.
+        self._clones = {
+            "mmsd": [f for f in named.get("text", []) if (f / mmsd.MMSD_FILES["valid"]).is_file()],
+            "mmsd2": named.get("text_json_final", []),
+        }
+        self._copies = {name: named.get(folder, []) for name, folder in _PARQUET_FOLDERS.items()}
+        self._picture_dirs = [f for f in named.get(_PICTURE_FOLDER, []) if next(f.glob("*.jpg"), None)]
+        tags = [f / "extract_all" for f in named.get("extract", []) if (f / "extract_all").is_file()]
+        self._tags = mmsd.read_tags(tags[0]) if tags else {}
+
+    def has(self, name: str) -> bool:
+        return bool(self._clones[name] or self._copies[name])
+
+    def read(self, name: str) -> Dataset:
+        """The authors' own files where there are any, and otherwise the Parquet copy."""
+        folders = self._clones[name] or self._copies[name]
+        if len(folders) > 1:
+            raise InputError(f"{name} is both in {folders[0]} and in {folders[1]}. Point --data at one.")
+        clone_records = mmsd.mmsd_records if name == "mmsd" else mmsd.mmsd2_records
+        records = clone_records if self._clones[name] else mmsd.parquet_records
+        dataset = Dataset(name, self._complete(name, to_posts(folders[0], records(folders[0]), self._root)))
+        counts = [(split["posts"], split["sarcastic"]) for split in dataset.counts().values()]
+        if counts != PUBLISHED_COUNTS[name]:
+            note(
+                f"Warning: {name} in {folders[0]} has (posts, sarcastic) {counts} in train, valid and test, "
+                f"not the published {PUBLISHED_COUNTS[name]}. Its results will not be comparable."
+            )
+        return dataset
+
+    def _complete(self, name: str, posts: list[Post]) -> list[Post]:
+        """Add tags and pictures: from --image-dir, else embedded in Parquet, else from `dataset_image/`."""
+        copies = self._copies[name] or [folder for folders in self._copies.values() for folder in folders]
+        embedded: dict[str, Picture] = {}
+        if copies and not self._image_dir:
+            embedded = {str(cells["id"]): cells["image"] for _, cells in mmsd.parquet_records(copies[0])}
+        folder = (self._image_dir or next(iter(self._picture_dirs), self._root / _PICTURE_FOLDER)).resolve()
+        return [
+            replace(
+                post,
+                picture=embedded.get(post.id) or Picture(f"{folder}{os.sep}{post.id}.jpg"),
+                tags=self._tags.get(post.id, ""),
+            )
+            for post in posts
+        ]
+
+
+def _folders(root: Path, depth: int) -> Iterator[Path]:
+    yield root
+    if depth and root.name != _PICTURE_FOLDER and os.access(root, os.R_OK):
+        with os.scandir(root) as entries:
+            names = sorted(entry.name for entry in entries if entry.is_dir() and entry.name[0] != ".")
+        for name in names:
+            yield from _folders(root / name, depth - 1)

@@ -1,0 +1,59 @@
+"""Synthetic posts: sarcastic when the caption's mood contradicts the scene, so neither side alone tells."""
+
+import csv
+import io
+from itertools import product
+from pathlib import Path
+from random import Random
+
+from sarcasm_pipeline.core.files import atomic, write_text
+from sarcasm_pipeline.data.scenes import draw_scene
+
+SIZES = {"train": 480, "valid": 120, "test": 240}
+MOODS = {
+    True: ("wonderful", "lovely", "perfect", "gorgeous", "delightful", "fantastic", "beautiful", "brilliant"),
+    False: ("awful", "miserable", "horrible", "dreadful", "terrible", "depressing", "disgusting", "hideous"),
+}
+_SUBJECTS = (
+    "view",
+    "morning",
+    "afternoon",
+    "weekend",
+    "holiday",
+    "day out",
+    "walk home",
+    "start to the week",
+)
+_SENTENCES = (
+    "such a {mood} {subject}",
+    "this {subject} is just {mood}",
+    "another {mood} {subject} for us",
+    "honestly, the {subject} looks {mood}",
+    "our {subject} turned out {mood}",
+    "{mood} {subject}, as you can see",
+)
+_ENDINGS = ("", "!", " today", " again", " #nofilter", " right now", ", friends")
+
+
+def write_posts(folder: Path, sizes: dict[str, int] = SIZES) -> Path:
+    """Write `synthetic.csv` and its pictures, the same each time. No caption or picture occurs twice."""
+    random = Random(0)
+    captions = {}
+    for happy, moods in MOODS.items():
+        parts = product(_SENTENCES, moods, _SUBJECTS, _ENDINGS)
+        captions[happy] = [line.format(mood=mood, subject=subject) + end for line, mood, subject, end in parts]
+        random.shuffle(captions[happy])
+    table = io.StringIO()
+    writer = csv.writer(table)
+    writer.writerow(["id", "text", "image", "label", "split"])
+    for split, size in sizes.items():
+        kinds = [(number % 2 == 0, number % 4 < 2) for number in range(size)]
+        random.shuffle(kinds)
+        for number, (happy, pleasant) in enumerate(kinds):
+            name = f"{split}-{number:04}"
+            picture = f"synthetic-pictures/{name}.png"
+            with atomic(folder / picture) as scratch:
+                draw_scene(pleasant, random).save(scratch, "PNG")
+            writer.writerow([name, captions[happy].pop(), picture, int(happy != pleasant), split])
+    write_text(folder / "synthetic.csv", table.getvalue())
+    return folder / "synthetic.csv"

@@ -1,0 +1,176 @@
+"""A dataset's index: its posts, and where each stream keeps their features."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import h5py
+import numpy as np
+from filelock import FileLock
+
+from sarcasm_pipeline.core.errors import DamagedError, InputError
+from sarcasm_pipeline.core.files import atomic, check_format, relative_path
+from sarcasm_pipeline.core.posts import Dataset, Picture, Post, Skipped
+from sarcasm_pipeline.core.streams import LOCAL, Stream
+from sarcasm_pipeline.store.shards import Shelf
+
+VERSION = 1
+_POST_STRINGS = ("id", "text", "split", "tags", "ocr", "picture_key")
+_SKIPPED_STRINGS = ("id", "split", "reason")
+
+Arrays = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Post `i` has its feature in `shards[shard[i]]` at `row[i]`; -1 marks a post without that side."""
+
+    width: int
+    shards: list[str]
+    shard: np.ndarray
+    row: np.ndarray
+
+    @classmethod
+    def on(cls, shelf: Shelf, keys: Sequence[str]) -> Self:
+        numbers: dict[str, int] = {}
+        shard, row = np.full((2, len(keys)), -1, dtype=np.int32)
+        for post, key in enumerate(keys):
+            if key:
+                name, row[post] = shelf.place(key)
+                shard[post] = numbers.setdefault(name, len(numbers))
+        return cls(shelf.width, list(numbers), shard, row)
+
+
+@dataclass(frozen=True)
+class Cache:
+    path: Path
+    dataset: Dataset
+    streams: dict[Stream, Placement]  # In the order in which they were added.
+    origin: dict[str, str]  # The paths that `extract` was given, by flag, so that an error can repeat them.
+
+
+def read_cache(path: Path) -> Cache:
+    if not path.is_file():
+        others = ", ".join(str(other) for other in sorted(path.parent.glob("*.h5")))
+        raise InputError(
+            f"There is no cache at {path}. Make it with `sarc extract --encoder NAME`"
+            + (f", or use one of: {others}." if others else ".")
+        )
+    if not h5py.is_hdf5(path) and path.suffix != ".h5":
+        raise InputError(f"{path} is not a cache. `sarc extract --data {path} --encoder NAME` makes one.")
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            check_format(path, file.attrs, "cache", VERSION)
+            groups = ["posts", "skipped", *(f"streams/{number}" for number in file.get("streams", ()))]
+            arrays = {f"{group}/{name}": data[:] for group in groups for name, data in file[group].items()}
+            about = file.attrs["about"]
+            if _digest(about, arrays) != file.attrs["sha256"]:
+                raise ValueError("its checksum does not match")
+    except PermissionError:
+        raise
+    except (OSError, KeyError, ValueError, RuntimeError, TypeError) as error:
+        raise DamagedError(f"The index {path} is damaged ({error}). `sarc extract` rebuilds it.") from error
+    return _from_arrays(path, json.loads(about), arrays)
+
+
+def write_cache(cache: Cache) -> None:
+    """Replace the index whole, keeping streams that another process has added for the same posts."""
+    cache.path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(cache.path.with_name(f".{cache.path.name}.lock")):
+        about, arrays = _to_arrays(replace(cache, streams=cache.streams | _added_meanwhile(cache)))
+        with atomic(cache.path) as scratch, scratch.open("w+b") as raw, h5py.File(raw, "w") as file:
+            file.attrs.update(format="sarc-cache", version=VERSION, about=about, sha256=_digest(about, arrays))
+            for name, values in arrays.items():
+                file.create_dataset(name, data=values, dtype=h5py.string_dtype() if _strings(values) else None)
+
+
+def _added_meanwhile(cache: Cache) -> dict[Stream, Placement]:
+    if not cache.path.exists():
+        return {}
+    try:
+        stored = read_cache(cache.path)
+    except DamagedError:
+        return {}
+    names = {stream.name for stream in cache.streams}
+    theirs, ours = stored.dataset.posts, cache.dataset.posts
+    return {
+        stream: placement
+        for stream, placement in stored.streams.items()
+        if stream.name not in names
+        and [post.key(stream.view) for post in theirs] == [post.key(stream.view) for post in ours]
+    }
+
+
+def _to_arrays(cache: Cache) -> tuple[str, Arrays]:
+    dataset, folder = cache.dataset, cache.path.parent
+    posts = dataset.posts
+    arrays = {f"posts/{name}": _pack(getattr(post, name) for post in posts) for name in _POST_STRINGS}
+    arrays["posts/label"] = np.array([post.label for post in posts], dtype=np.int8)
+    places = [os.path.split(post.picture.path) if post.picture else None for post in posts]
+    parents = {parent: relative_path(parent, folder) for parent in {place[0] for place in places if place}}
+    arrays["posts/picture"] = _pack(f"{parents[place[0]]}/{place[1]}" if place else "" for place in places)
+    arrays["posts/picture_row"] = np.array([p.picture.row if p.picture else -1 for p in posts], dtype=np.int64)
+    for name in _SKIPPED_STRINGS:
+        arrays[f"skipped/{name}"] = _pack(getattr(post, name) for post in dataset.skipped)
+    streams = []
+    for number, (stream, placement) in enumerate(cache.streams.items()):
+        source = relative_path(stream.source, folder) if _local(stream) else stream.source
+        streams.append({"name": stream.name, **asdict(stream), "source": source, "width": placement.width})
+        arrays[f"streams/{number}/shards"] = _pack(placement.shards)
+        arrays[f"streams/{number}/shard"] = placement.shard
+        arrays[f"streams/{number}/row"] = placement.row
+    origin = {flag: relative_path(path, folder) for flag, path in cache.origin.items()}
+    about = {"dataset": dataset.name, "limit": dataset.limit, "origin": origin, "streams": streams}
+    return json.dumps(about), arrays
+
+
+def _from_arrays(path: Path, about: dict[str, Any], arrays: Arrays) -> Cache:
+    folder = str(path.parent.resolve())
+
+    def absolute(relative: str) -> str:
+        return os.path.normpath(os.path.join(folder, relative))  # noqa: PTH118 (pathlib is 5× slower a post)
+
+    ids, texts, splits, tags, ocr, keys = (_unpack(arrays[f"posts/{name}"]) for name in _POST_STRINGS)
+    places = zip(_unpack(arrays["posts/picture"]), arrays["posts/picture_row"].tolist(), strict=True)
+    pictures = [Picture(absolute(file), row) if file else None for file, row in places]
+    posts = list(map(Post, ids, texts, arrays["posts/label"].tolist(), splits, pictures, tags, ocr, keys))
+    skipped = list(map(Skipped, *(_unpack(arrays[f"skipped/{name}"]) for name in _SKIPPED_STRINGS)))
+    streams = {}
+    for number, record in enumerate(about["streams"]):
+        stream = Stream.from_json(record)
+        if _local(stream):
+            stream = replace(stream, source=absolute(stream.source))
+        shards, shard, row = (arrays[f"streams/{number}/{name}"] for name in ("shards", "shard", "row"))
+        streams[stream] = Placement(record["width"], _unpack(shards), shard, row)
+    origin = {flag: absolute(relative) for flag, relative in about["origin"].items()}
+    return Cache(path, Dataset(about["dataset"], posts, about["limit"], skipped), streams, origin)
+
+
+def _local(stream: Stream) -> bool:
+    return stream.fingerprint.checkpoint == LOCAL
+
+
+def _strings(values: np.ndarray) -> bool:
+    return values.dtype == object
+
+
+# An HDF5 string ends at a NUL, so NUL is written in the two-byte form that UTF-8 never uses.
+def _pack(strings: Iterable[str]) -> np.ndarray:
+    encoded = [text.encode("utf-8", "surrogatepass").replace(b"\0", b"\xc0\x80") for text in strings]
+    return np.array(encoded, dtype=object)
+
+
+def _unpack(values: np.ndarray) -> list[str]:
+    return [value.replace(b"\xc0\x80", b"\0").decode("utf-8", "surrogatepass") for value in values]
+
+
+def _digest(about: str, arrays: Arrays) -> str:
+    digest = hashlib.sha256(about.encode())
+    for name, values in sorted(arrays.items()):
+        digest.update(name.encode())
+        digest.update(b"\0".join(values) if _strings(values) else values.tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,56 @@
+"""Read the features of any posts straight from their shards."""
+
+import numpy as np
+
+from sarcasm_pipeline.core.errors import DamagedError
+from sarcasm_pipeline.core.streams import Stream
+from sarcasm_pipeline.store.index import Cache
+from sarcasm_pipeline.store.shards import DTYPE, read_layout
+
+
+class StreamReader:
+    """Random access to one stream. Shards are verified once, and no file stays open between reads.
+
+    Features lie contiguous and uncompressed, so after h5py has told where they start, a post is one
+    seek and one read.
+    """
+
+    def __init__(self, cache: Cache, stream: Stream) -> None:
+        placement = cache.streams[stream]
+        self.width = placement.width
+        self._vector_bytes = self.width * DTYPE.itemsize
+        self._paths = [cache.path.parent / name for name in placement.shards]
+        self._shard = placement.shard
+        self._first_byte = np.zeros(len(self._shard), dtype=np.int64)
+        # How many vectors each post has: one if pooled, and none if it lacks this side.
+        self.lengths = np.zeros(len(self._shard), dtype=np.int64)
+        for number, posts in _groups(self._shard):
+            layout, rows = read_layout(self._paths[number]), placement.row[posts]
+            self._first_byte[posts] = layout.first_byte + layout.offsets[rows] * self._vector_bytes
+            self.lengths[posts] = np.diff(layout.offsets)[rows]
+
+    def size(self, posts: np.ndarray) -> int:
+        """The bytes that `read(posts)` returns."""
+        return int(self.lengths[posts].sum()) * self._vector_bytes
+
+    def read(self, posts: np.ndarray) -> np.ndarray:
+        """The vectors of `posts`, one post's after another: fp16, [sum of lengths, width]."""
+        bounds = (np.cumsum([0, *self.lengths[posts]]) * self._vector_bytes).tolist()
+        first_bytes = self._first_byte[posts].tolist()
+        buffer = np.empty(bounds[-1], dtype=np.uint8)
+        for number, members in _groups(self._shard[posts]):
+            with self._paths[number].open("rb", buffering=0) as file:
+                for member in members.tolist():
+                    target = buffer.data[bounds[member] : bounds[member + 1]]
+                    file.seek(first_bytes[member])
+                    if file.readinto(target) != len(target):
+                        raise DamagedError(f"The shard {file.name} was cut short. `sarc extract` repairs it.")
+        return buffer.view(DTYPE).reshape(-1, self.width)
+
+
+def _groups(shard: np.ndarray) -> list[tuple[int, np.ndarray]]:
+    """Each shard's number, with the positions at which it occurs."""
+    order = np.argsort(shard, kind="stable")
+    numbers, starts = np.unique(shard[order], return_index=True)
+    groups = zip(numbers.tolist(), np.split(order, starts[1:]), strict=False)
+    return [(number, positions) for number, positions in groups if number >= 0]

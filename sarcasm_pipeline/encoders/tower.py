@@ -1,0 +1,111 @@
+"""Load one tower of a checkpoint, and run batches through it."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+import torch
+import transformers
+
+from sarcasm_pipeline.core.device import autocast
+from sarcasm_pipeline.core.errors import InputError, SarcError
+from sarcasm_pipeline.core.progress import note
+from sarcasm_pipeline.core.streams import LOCAL, Fingerprint
+from sarcasm_pipeline.encoders.checkpoints import download_error, folder_revision
+
+_TOWER_CLASSES = {
+    ("clip", "text"): "CLIPTextModelWithProjection",
+    ("clip", "image"): "CLIPVisionModelWithProjection",
+    ("siglip", "text"): "SiglipTextModel",
+    ("siglip", "image"): "SiglipVisionModel",
+}
+
+Input = TypeVar("Input")
+
+
+@dataclass(frozen=True)
+class Feature:
+    pooled: np.ndarray  # [width]
+    tokens: np.ndarray | None  # [tokens, width], if asked for
+
+
+class Tower(Generic[Input]):
+    """The text or the image side of a checkpoint. The weights load when the first batch needs them."""
+
+    def __init__(self, source: str, fingerprint: Fingerprint, device: torch.device, tokens: bool) -> None:
+        self.source, self.fingerprint, self.device, self.tokens = source, fingerprint, device, tokens
+        self._local = fingerprint.checkpoint == LOCAL
+        self._most: int | None = None  # The largest batch that fits, once one has not.
+        if self._local and folder_revision(Path(source)) != fingerprint.revision:
+            raise InputError(
+                f"The model folder {source} has changed or moved since its features were cached. "
+                "Name it with --encoder, or delete the cache's .h5 index to drop its streams."
+            )
+        # Without this, loading a checkpoint that has only a .bin file sends the hub a conversion request.
+        os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
+        # transformers would list the other tower's weights as unused. What matters is checked below.
+        transformers.logging.set_verbosity_error()
+        whole = self._load(transformers.AutoConfig)
+        self.model_type: str = whole.model_type
+        self.config = getattr(whole, "text_config" if fingerprint.tower == "text" else "vision_config", whole)
+        if self.model_type == "clip":
+            self.config.projection_dim = whole.projection_dim
+
+    @cached_property
+    def model(self) -> Any:
+        note(f"Loading the {self.fingerprint.tower} tower of {self.source}")
+        transformers.logging.disable_progress_bar()
+        name = _TOWER_CLASSES.get((self.model_type, self.fingerprint.tower), "AutoModel")
+        model, report = self._load(
+            getattr(transformers, name), config=self.config, dtype=torch.float32, output_loading_info=True
+        )
+        # No feature passes through a `pooler` layer, and many checkpoints have none.
+        if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
+            raise InputError(
+                f"{self.source} lacks {len(missing)} of its weights, such as {missing[0]}, "
+                "which would be left random. Use a complete checkpoint."
+            )
+        return model.eval().to(self.device)
+
+    def run(self, batch: Sequence[Input]) -> list[Feature]:
+        """Encode a batch. If it does not fit the device, halve it, and every later one."""
+        features: list[Feature] = []
+        model = self.model
+        while len(features) < len(batch):
+            part = batch[len(features) :][: self._most]
+            try:
+                with torch.inference_mode(), autocast(self.device):
+                    features += self._forward(model, part)
+            except torch.OutOfMemoryError as error:
+                if len(part) == 1:
+                    raise SarcError(
+                        f"{self.source} does not fit in the GPU's free memory. Free some, "
+                        "or set CUDA_VISIBLE_DEVICES= to use the CPU."
+                    ) from error
+                self._most = len(part) // 2
+                note(f"Out of memory: going on with batches of {self._most}.")
+        return features
+
+    def _forward(self, model: Any, batch: Sequence[Input]) -> list[Feature]:
+        raise NotImplementedError
+
+    def _load(self, kind: Any, **options: Any) -> Any:
+        load: Callable[..., Any] = kind.from_pretrained
+        revision = None if self._local else self.fingerprint.revision
+        try:
+            return load(self.source, revision=revision, trust_remote_code=False, **options)
+        except Exception as error:  # Each of the libraries underneath has its own kinds.
+            if not self._local:
+                raise download_error(self.source, error) from error
+            raise InputError(
+                f"Could not load {self.source} ({str(error).strip().partition(chr(10))[0]}). Save the model "
+                "there with its tokenizer or image processor, using `save_pretrained`."
+            ) from error
+
+
+def to_numpy(values: torch.Tensor) -> np.ndarray:
+    return values.float().cpu().numpy()

@@ -1,0 +1,115 @@
+"""Run one job: read, encode and write, a shard at a time."""
+
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import torch
+
+from sarcasm_pipeline.core.errors import SarcError
+from sarcasm_pipeline.core.posts import Picture, content_key
+from sarcasm_pipeline.core.progress import note, progress
+from sarcasm_pipeline.core.threads import map_ahead
+from sarcasm_pipeline.data.pictures import BadPicture, decode_picture, read_pictures
+from sarcasm_pipeline.encoders.image import ImageTower
+from sarcasm_pipeline.encoders.text import TextTower
+from sarcasm_pipeline.encoders.tower import Feature
+from sarcasm_pipeline.extraction.plan import Job
+from sarcasm_pipeline.store.shards import DTYPE
+
+TEXTS_PER_SHARD = 2048
+PICTURES_PER_SHARD = 256
+
+Item = TypeVar("Item")
+
+
+def run_jobs(jobs: Sequence[Job], device: torch.device, cache_dir: Path) -> Iterator[dict[str, str]]:
+    """Encode job after job. After each, yield why pictures failed to decode, by content key."""
+    towers = [_open_tower(job, device) for job in jobs]
+    _state_disk_space(jobs, towers, cache_dir)
+    for job in jobs:
+        tower = towers.pop(0)  # Let go of each model before the next one loads.
+        yield _encode_texts(job, tower) if isinstance(tower, TextTower) else _encode_pictures(job, tower)
+
+
+def _open_tower(job: Job, device: torch.device) -> TextTower | ImageTower:
+    kind = TextTower if job.fingerprint.tower == "text" else ImageTower
+    return kind(job.source, job.fingerprint, device, job.tokens)
+
+
+def _state_disk_space(jobs: Sequence[Job], towers: Sequence[TextTower | ImageTower], cache_dir: Path) -> None:
+    needed = DTYPE.itemsize * sum(
+        tower.token_values(list(job.texts.values()))
+        if isinstance(tower, TextTower)
+        else tower.token_values(list(job.pictures))
+        for job, tower in zip(jobs, towers, strict=True)
+        if job.tokens
+    )
+    if needed:
+        cache_dir.mkdir(parents=True, exist_ok=True)
+        free = shutil.disk_usage(cache_dir).free
+        message = f"Token features will take about {needed / 1e6:,.1f} MB; {cache_dir} has {free / 1e6:,.0f} MB free."
+        if needed > free:
+            raise SarcError(f"{message} Make room, choose another --cache-dir, or leave out --tokens.")
+        note(message)
+
+
+def _encode_texts(job: Job, tower: TextTower) -> dict[str, str]:
+    # Shards of like length leave almost no padding. Dealing them out of order keeps the time left honest.
+    shards = list(_chunks(sorted(job.texts, key=lambda key: len(job.texts[key])), TEXTS_PER_SHARD))
+    with progress(f"{job.encoder}: texts", len(job.texts), "texts") as advance:
+        for number in np.random.default_rng(0).permutation(len(shards)):
+            keys = shards[number]
+            _write(job, dict(zip(keys, tower.encode([job.texts[key] for key in keys], advance), strict=True)))
+    return {}
+
+
+def _encode_pictures(job: Job, tower: ImageTower) -> dict[str, str]:
+    keys = {picture: key for key, picture in job.pictures.items()}
+    bad: dict[str, str] = {}
+
+    def prepare(item: tuple[Picture, bytes | BadPicture]) -> tuple[str, np.ndarray | None]:
+        picture, data = item
+        try:
+            if isinstance(data, BadPicture):
+                raise data
+            if content_key(data) != keys[picture]:
+                raise BadPicture("it changed while sarc was reading it")
+            return keys[picture], tower.prepare(decode_picture(data))
+        except BadPicture as problem:
+            bad[keys[picture]] = str(problem)
+            return keys[picture], None
+
+    features: dict[str, Feature] = {}
+    with progress(f"{job.encoder}: pictures", len(keys), "pictures") as advance:
+        prepared = map_ahead(prepare, read_pictures(keys), ahead=2 * tower.batch_size)
+        for batch in _chunks(prepared, tower.batch_size):
+            if sound := {key: pixels for key, pixels in batch if pixels is not None}:
+                features.update(zip(sound, tower.run(list(sound.values())), strict=True))
+            if len(features) >= PICTURES_PER_SHARD:
+                _write(job, features)
+                features = {}
+            advance(len(batch))
+    _write(job, features)
+    return bad
+
+
+def _write(job: Job, features: dict[str, Feature]) -> None:
+    for shelf in job.shelves:
+        new = {
+            key: values
+            for key, feature in features.items()
+            if key not in shelf
+            and (values := feature.tokens if shelf.fingerprint.tokens else feature.pooled) is not None
+        }
+        if new:
+            shelf.add(list(new), list(new.values()))
+
+
+def _chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    iterator = iter(items)
+    while chunk := list(islice(iterator, size)):
+        yield chunk

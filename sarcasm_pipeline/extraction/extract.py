@@ -1,0 +1,156 @@
+"""Bring a cache folder up to date with the posts and the encoders."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from sarcasm_pipeline.core.device import default_device, default_precision
+from sarcasm_pipeline.core.errors import DamagedError, InputError
+from sarcasm_pipeline.core.posts import Dataset
+from sarcasm_pipeline.core.progress import note
+from sarcasm_pipeline.core.streams import Stream
+from sarcasm_pipeline.data.sampling import sample
+from sarcasm_pipeline.data.sources import read_datasets
+from sarcasm_pipeline.encoders.checkpoints import find_checkpoint
+from sarcasm_pipeline.extraction.picture_check import key_pictures, without_bad_pictures
+from sarcasm_pipeline.extraction.plan import at_precision, merge_streams, plan_jobs, views_of
+from sarcasm_pipeline.store.index import Cache, Placement, read_cache, write_cache
+from sarcasm_pipeline.store.shards import Shelf
+
+_NO_CONTENT = {
+    "text": "a text. Fill in the `text` column",
+    "pixels": "a picture. Add an `image` column, or use --image-source tags or none",
+    "tags": "image tags. Add an `image_tags` column or, for the benchmarks, put MMSD's repository under "
+    "--data: its extract/extract_all has them",
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    encoders: Sequence[str]
+    data: Path = Path("data")
+    dataset: str | None = None
+    cache_dir: Path = Path("cache")
+    image_dir: Path | None = None
+    image_source: str = "pixels"
+    skip_bad_images: bool = False
+    limit: int | None = None
+    tokens: bool = False
+
+    def index(self, dataset: Dataset) -> Path:
+        return self.cache_dir / f"{dataset.name}.h5"
+
+
+@dataclass(frozen=True)
+class Extracted:
+    caches: list[Path]
+    encoded: int
+    reused: int
+    skipped: int
+
+
+def extract(request: Request) -> Extracted:
+    """Everything that can be checked is checked before the first model loads."""
+    views = {c: views_of(c, request.image_source) for c in map(find_checkpoint, request.encoders)}
+    datasets = read_datasets(request.data, request.dataset, request.image_dir)
+    if request.limit:
+        datasets = [sample(dataset, request.limit) for dataset in datasets]
+    had, sound = _inspect_caches(datasets, request)
+    datasets = _check_content(datasets, {view for of in views.values() for view in of}, had, sound, request)
+
+    device = default_device()
+    precision = default_precision(device)
+    asked = [
+        Stream(checkpoint.name, checkpoint.source, view, checkpoint.fingerprint(tower, precision, tokens))
+        for checkpoint, towers in views.items()
+        for view, tower in towers.items()
+        for tokens in ((False, True) if request.tokens else (False,))
+    ]
+    shelves = functools.cache(functools.partial(Shelf, request.cache_dir))
+    streams = {
+        dataset.name: [
+            at_precision(stream, dataset, precision, shelves) for stream in merge_streams(had[dataset.name], asked)
+        ]
+        for dataset in datasets
+    }
+    jobs = plan_jobs(datasets, streams, shelves)
+
+    encoded = 0
+    if pending := [job for job in jobs if job.texts or job.pictures]:
+        from sarcasm_pipeline.extraction.encode import run_jobs  # Importing transformers takes seconds.
+
+        for job, bad in zip(pending, run_jobs(pending, device, request.cache_dir), strict=True):
+            encoded += len(job.texts) + len(job.pictures) - len(bad)
+            datasets = [_without_undecodable(dataset, bad, request) for dataset in datasets]
+
+    given = {"--data": request.data, "--image-dir": request.image_dir}
+    origin = {flag: str(path.resolve()) for flag, path in given.items() if path}
+    for dataset in datasets:
+        placements = {
+            stream: Placement.on(shelves(stream.fingerprint), [post.key(stream.view) for post in dataset.posts])
+            for stream in streams[dataset.name]
+        }
+        write_cache(Cache(request.index(dataset), dataset, placements, origin))
+    named = {stream.source for stream in asked}
+    return Extracted(
+        caches=[request.index(dataset) for dataset in datasets],
+        encoded=encoded,
+        reused=sum(len(job.reused) for job in jobs if job.source in named),
+        skipped=len({post.id for dataset in datasets for post in dataset.skipped}),
+    )
+
+
+def _inspect_caches(datasets: Sequence[Dataset], request: Request) -> tuple[dict[str, list[Stream]], set[str]]:
+    """The streams that each dataset's cache has, and the keys of pictures that were encoded before."""
+    had: dict[str, list[Stream]] = {dataset.name: [] for dataset in datasets}
+    sound: set[str] = set()
+    for dataset in datasets:
+        if not (path := request.index(dataset)).exists():
+            continue
+        try:
+            cache = read_cache(path)
+        except DamagedError:
+            note(f"{path} is damaged and is rebuilt. Name its other encoders again to get their streams back.")
+            continue
+        if dataset.limit and not cache.dataset.limit:
+            raise InputError(
+                f"{path} holds all the posts, and --limit would replace it with a sample. "
+                "Give the sample its own --cache-dir."
+            )
+        had[dataset.name] = list(cache.streams)
+        sound.update(post.picture_key for post in cache.dataset.posts)
+    return had, sound
+
+
+def _check_content(
+    datasets: Sequence[Dataset],
+    asked: set[str],
+    had: dict[str, list[Stream]],
+    sound: set[str],
+    request: Request,
+) -> list[Dataset]:
+    """Key the pictures where a stream needs them, and see that no stream would be empty."""
+    views = {name: asked | {stream.view for stream in streams} for name, streams in had.items()}
+    checked = {dataset.name: dataset for dataset in datasets}
+    if pictured := [dataset for dataset in datasets if "pixels" in views[dataset.name]]:
+        if "pixels" not in asked:
+            note("The cache has features of pictures, so they are checked too.")
+        keyed, bad = key_pictures(pictured, sound)
+        for dataset in keyed:
+            checked[dataset.name] = without_bad_pictures(dataset, bad, request.skip_bad_images, request.cache_dir)
+    for dataset in checked.values():
+        for view in sorted(views[dataset.name]):
+            lacking = sum(not post.key(view) for post in dataset.posts)
+            if lacking == len(dataset.posts):
+                kept = "" if view in asked else f" To drop that stream, delete {request.index(dataset)}."
+                raise InputError(f"No post in {dataset.name} has {_NO_CONTENT[view]}.{kept}")
+            if lacking:
+                what = "picture" if view == "pixels" else view
+                note(f"{lacking:,} posts in {dataset.name} have no {what}. They are kept, without that side.")
+    return list(checked.values())
+
+
+def _without_undecodable(dataset: Dataset, bad: dict[str, str], request: Request) -> Dataset:
+    pictures = {p.picture: bad[p.picture_key] for p in dataset.posts if p.picture and p.picture_key in bad}
+    return without_bad_pictures(dataset, pictures, request.skip_bad_images, request.cache_dir)

@@ -1,0 +1,75 @@
+"""Key every picture by its bytes, and find the bad ones before a model loads."""
+
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from sarcasm_pipeline.core.errors import InputError, listing
+from sarcasm_pipeline.core.files import write_text
+from sarcasm_pipeline.core.posts import Dataset, Picture, Skipped, content_key
+from sarcasm_pipeline.core.progress import note, progress
+from sarcasm_pipeline.core.threads import map_ahead
+from sarcasm_pipeline.data.pictures import BadPicture, check_picture, read_pictures
+from sarcasm_pipeline.data.sources import FETCH_ADVICE, PUBLISHED_COUNTS
+
+_LISTED = 20
+
+
+def key_pictures(datasets: Sequence[Dataset], sound: Container[str]) -> tuple[list[Dataset], dict[Picture, str]]:
+    """The datasets with picture keys, and what is wrong with each bad picture. `sound` keys are trusted."""
+
+    def inspect(item: tuple[Picture, bytes | BadPicture]) -> tuple[Picture, str | BadPicture]:
+        picture, data = item
+        if isinstance(data, BadPicture):
+            return picture, data
+        key = content_key(data)
+        try:
+            if key not in sound:
+                check_picture(data)
+        except BadPicture as problem:
+            return picture, BadPicture(str(problem))  # Without the traceback, which holds the bytes.
+        return picture, key
+
+    pictures = {post.picture for dataset in datasets for post in dataset.posts if post.picture}
+    keys: dict[Picture | None, str] = {}
+    bad: dict[Picture, str] = {}
+    with progress("Checking pictures", len(pictures), "pictures") as advance:
+        for picture, outcome in map_ahead(inspect, read_pictures(pictures), ahead=32):
+            if isinstance(outcome, BadPicture):
+                bad[picture] = str(outcome)
+            else:
+                keys[picture] = outcome
+            advance(1)
+    keyed = [
+        replace(dataset, posts=[replace(post, picture_key=keys.get(post.picture, "")) for post in dataset.posts])
+        for dataset in datasets
+    ]
+    return keyed, bad
+
+
+def without_bad_pictures(dataset: Dataset, bad: Mapping[Picture, str], skip: bool, cache_dir: Path) -> Dataset:
+    """Move the posts with bad pictures to the skipped ones if the user asked for that, or else stop."""
+    faulty = [(post, bad[post.picture]) for post in dataset.posts if post.picture and post.picture in bad]
+    if not faulty:
+        return dataset
+    lines = [f"post {post.id}: {post.picture}: {reason}" for post, reason in faulty]
+    report = (
+        f"{len(faulty):,} of the {len(dataset.posts):,} posts in {dataset.name} have a missing or unreadable "
+        f"picture:\n{listing(lines, _LISTED)}"
+    )
+    if len(lines) > _LISTED:
+        full_list = cache_dir / f"{dataset.name}.bad-pictures.txt"
+        write_text(full_list, "\n".join(lines) + "\n")
+        report += f", all listed in {full_list}"
+    if len(faulty) == len(dataset.posts):
+        raise InputError(
+            f"{report}\nName their folder with --image-dir, or do without them: --image-source tags, or none."
+            + (f"\n{FETCH_ADVICE}" if dataset.name in PUBLISHED_COUNTS else "")
+        )
+    if not skip:
+        raise InputError(
+            f"{report}\nMend them, name their folder with --image-dir, or leave those posts out with --skip-bad-images."
+        )
+    note(f"{report}\nSkipping them.")
+    skipped = [*dataset.skipped, *(Skipped(post.id, post.split, reason) for post, reason in faulty)]
+    return replace(dataset, posts=[post for post in dataset.posts if post.picture not in bad], skipped=skipped)

@@ -1,0 +1,68 @@
+"""What a head is given, and what it gives back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from sarcasm_pipeline.heads.settings import MMSD2_SCHEDULE, Settings
+
+
+@dataclass(frozen=True)
+class Features:
+    """One role's features for a batch of posts. A post that lacks this side has zeros."""
+
+    pooled: Tensor  # [posts, width]
+    tokens: Tensor | None = None  # [posts, length, token width], with the `tokens` setting
+    mask: Tensor | None = None  # [posts, length]: True for real tokens, which come first; one at least
+
+
+@dataclass(frozen=True)
+class Width:
+    """The sizes of one role's `Features`."""
+
+    pooled: int
+    tokens: int = 0
+
+
+@dataclass(frozen=True)
+class Targets:
+    labels: Tensor  # [posts]: 1.0 for sarcastic, else 0.0
+    pictures: Tensor  # [posts]: equal numbers mean the same picture, and -1 means none
+
+
+@dataclass(frozen=True)
+class Output:
+    logits: Tensor  # [posts]
+    fused: Tensor  # [posts, any width]: what the last layer reads
+    extras: Mapping[str, Tensor] = field(default_factory=dict)  # Each [posts]; stored with the predictions
+
+
+Batch = Mapping[str, Features]
+
+
+class Head(nn.Module):
+    """A classifier of cached features. A post's output must not depend on the rest of its batch."""
+
+    roles: ClassVar[tuple[str, ...]] = ("text", "image")
+    reads: ClassVar[tuple[str, ...]] = ("pooled",)  # "pooled", "tokens" or both; the first is the default
+    settings_type: ClassVar[type[Settings]] = Settings
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {"fast": {}, "paper": MMSD2_SCHEDULE}
+    by_dataset: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # Settings that follow the training set
+    ablations: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # The rows of `sarc ablate`
+
+    def __init__(self, widths: Mapping[str, Width], settings: Settings) -> None:
+        super().__init__()
+
+    def forward(self, batch: Batch) -> Output:
+        raise NotImplementedError
+
+    def loss(self, batch: Batch, targets: Targets) -> Tensor:
+        return cross_entropy(self(batch).logits, targets.labels)
+
+
+def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
+    # The form on probabilities is refused under CUDA autocast.
+    return F.binary_cross_entropy_with_logits(logits.float(), labels)

@@ -1,0 +1,106 @@
+"""Heads by name, and a user's own from a file."""
+
+import hashlib
+import sys
+import types
+from dataclasses import dataclass
+from importlib.abc import SourceLoader
+from pathlib import Path
+
+from sarcasm_pipeline.core.errors import InputError, unknown
+from sarcasm_pipeline.heads.base import Head
+from sarcasm_pipeline.heads.mmmoe import MMMoE
+from sarcasm_pipeline.heads.pooled_baselines import ConcatMLP, ImageOnly, LateFusion, Linear, TextOnly
+from sarcasm_pipeline.heads.rclmufn import RCLMuFN
+from sarcasm_pipeline.heads.token_baselines import BiLSTM, MultiViewCLIP, TextCNN
+
+HEADS: dict[str, type[Head]] = {
+    "mmmoe": MMMoE,
+    "rclmufn": RCLMuFN,
+    "linear": Linear,
+    "text-only": TextOnly,
+    "image-only": ImageOnly,
+    "concat-mlp": ConcatMLP,
+    "late-fusion": LateFusion,
+    "textcnn": TextCNN,
+    "bilstm": BiLSTM,
+    "multiview-clip": MultiViewCLIP,
+}
+ROLES = ("text", "image", "aux_text", "aux_image")
+
+
+@dataclass(frozen=True)
+class HeadKind:
+    name: str  # For a user's head `file.py:Class`, without the folder.
+    type: type[Head]
+    code: str | None = None  # The SHA-256 of a user's file, so that an edited head is trained again.
+
+
+@dataclass(frozen=True)
+class _Loader(SourceLoader):
+    """Imports the very bytes that were hashed. The usual loader may take older ones from its cache."""
+
+    path: Path
+    source: bytes
+
+    def get_filename(self, fullname: str) -> str:
+        return str(self.path)
+
+    def get_data(self, path: str) -> bytes:
+        return self.source
+
+
+def find_head(name: str) -> HeadKind:
+    """The head that the user has named. This runs a user's file, so never call it with a stored name."""
+    file, _, class_name = name.rpartition(":")
+    if file.endswith(".py"):
+        return _from_file(Path(file), class_name)
+    letters = "".join(filter(str.isalnum, name.lower()))
+    for known, head in HEADS.items():
+        if letters == known.replace("-", ""):
+            return HeadKind(known, head)
+    raise unknown("head", name, HEADS, "Name a head of your own as my_file.py:MyHead.")
+
+
+def stored_head(name: str, code: str | None, named: HeadKind | None = None) -> HeadKind:
+    """The head that a run names. A user's file is run only if the user has `named` it again."""
+    if named is None:
+        if name in HEADS:
+            return HeadKind(name, HEADS[name])
+        if code is None:
+            raise InputError(f"This release has no head {name!r}. Upgrade sarc.")
+        raise InputError(
+            f"The run's head comes from a Python file, which sarc runs only when you name it. "
+            f"If you trust it, add --head {name} (with the path to that file)."
+        )
+    if named.code != code or named.name.rpartition(":")[2] != name.rpartition(":")[2]:
+        changed = ", in a file that has changed since" if named.name == name else f", not {named.name}"
+        raise InputError(f"The run's head is {name}{changed}. Name the head as it was, or train again.")
+    return named
+
+
+def _from_file(path: Path, class_name: str) -> HeadKind:
+    if not path.is_file():
+        raise InputError(f"The head's file {path} does not exist. Check the path.")
+    source = path.read_bytes()
+    code = hashlib.sha256(source).hexdigest()
+    module = types.ModuleType(f"_sarc_head_{code[:16]}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module  # Dataclasses look their module up.
+    try:
+        _Loader(path, source).exec_module(module)
+    except Exception as error:
+        raise InputError(f"{path} fails to load: {type(error).__name__}: {error}") from error
+    found = {
+        key: value
+        for key, value in vars(module).items()
+        if isinstance(value, type) and issubclass(value, Head) and value is not Head
+    }
+    if not found:
+        raise InputError(f"{path} defines no head. Derive {class_name} from sarcasm_pipeline.Head.")
+    if class_name not in found:
+        raise unknown(f"head in {path}:", class_name, found)
+    for role in found[class_name].roles:
+        if role not in ROLES:
+            raise unknown(f"role in {class_name}:", role, ROLES)
+    return HeadKind(f"{path.name}:{class_name}", found[class_name], code)

@@ -1,0 +1,1 @@
+"""What training and evaluation keep on disk."""

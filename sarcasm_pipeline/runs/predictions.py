@@ -1,0 +1,49 @@
+"""A run's output for each post of a split."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
+
+from sarcasm_pipeline.core.errors import DamagedError
+from sarcasm_pipeline.core.files import write_text
+from sarcasm_pipeline.runs.folder import write_tensors
+
+FUSED_POSTS = 1000
+
+
+@dataclass(frozen=True)
+class Predictions:
+    ids: list[str]
+    labels: np.ndarray
+    probabilities: np.ndarray
+    extras: dict[str, np.ndarray]
+    fused: np.ndarray  # Of the posts at `fused_rows(len(ids))`: enough for a map.
+
+
+def fused_rows(posts: int) -> np.ndarray:
+    return np.linspace(0, posts - 1, min(posts, FUSED_POSTS)).round().astype(int)
+
+
+def write_predictions(path: Path, predictions: Predictions) -> None:
+    """`path` gets a JSON line for each post, and a .safetensors file beside it gets the tensors."""
+    tensors = {"fused": predictions.fused.astype(np.float16), **predictions.extras}
+    write_tensors(path.with_suffix(".safetensors"), {k: torch.from_numpy(v) for k, v in tensors.items()})
+    rows = zip(predictions.ids, predictions.labels.tolist(), predictions.probabilities.tolist(), strict=True)
+    lines = (json.dumps({"id": id, "true_label": label, "probability": p}) + "\n" for id, label, p in rows)
+    write_text(path, "".join(lines))
+
+
+def read_predictions(path: Path) -> Predictions:
+    try:
+        rows = [json.loads(line) for line in path.read_bytes().splitlines()]
+        extras = load_file(path.with_suffix(".safetensors"))
+    except (FileNotFoundError, SafetensorError, ValueError) as error:
+        raise DamagedError(f"{path} is missing or damaged. Run the `sarc eval` that made it again.") from error
+    ids, labels, probabilities = ([row[key] for row in rows] for key in ("id", "true_label", "probability"))
+    fused = extras.pop("fused")
+    return Predictions(ids, np.array(labels), np.array(probabilities), extras, fused)

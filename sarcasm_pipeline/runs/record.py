@@ -1,0 +1,65 @@
+"""What `run.json` says about a run."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+from sarcasm_pipeline.core.files import json_digest
+from sarcasm_pipeline.core.streams import Stream, image_source
+
+
+@dataclass(frozen=True)
+class Input:
+    """A stream that a run reads, and the role that it fills."""
+
+    role: str
+    stream: Stream
+    width: int
+
+
+@dataclass(frozen=True)
+class Outcome:
+    best_epoch: int
+    valid: dict[str, float]
+    parameters: int
+    weights_sha256: str
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    head: str
+    head_code: str | None
+    preset: str
+    overrides: dict[str, Any]
+    settings: dict[str, Any]
+    seed: int
+    inputs: list[Input]
+    dataset: str
+    posts_digest: str  # Of the training and validation posts: labels, splits and contents, in order.
+    counts: dict[str, dict[str, int]]
+    limit: int | None
+    skipped: int
+    provenance: dict[str, str]
+    outcome: Outcome | None = None  # None until training has finished.
+
+    @property
+    def identity(self) -> str:
+        """Equal for runs that would give the same model, however they were asked for."""
+        inputs = [(one.role, one.stream.view, one.stream.fingerprint.portable().digest) for one in self.inputs]
+        data = [self.dataset, self.posts_digest, self.limit, self.skipped]
+        return json_digest([self.head, self.head_code, self.settings, self.seed, data, inputs])
+
+    @property
+    def image_source(self) -> str:
+        return image_source(one.stream for one in self.inputs)
+
+    @property
+    def encoders(self) -> dict[str, str]:
+        return {one.role: one.stream.encoder for one in self.inputs}
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, body: dict[str, Any]) -> Self:
+        inputs = [Input(one["role"], Stream.from_json(one["stream"]), one["width"]) for one in body["inputs"]]
+        return cls(**{**body, "inputs": inputs, "outcome": body["outcome"] and Outcome(**body["outcome"])})

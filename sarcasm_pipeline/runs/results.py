@@ -1,0 +1,114 @@
+"""Stored results, from which every table and plot is derived."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from sarcasm_pipeline.core.files import json_digest, read_document, relative_path, write_document
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class SeedResult:
+    seed: int
+    run: str
+    predictions: str
+    metrics: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Difference:
+    """One metric of a result, minus that of its reference."""
+
+    mean: float
+    low: float  # The 95% interval of a paired bootstrap over posts
+    high: float
+    p: float | None  # A two-tailed paired t-test over seeds, if there are several
+    p_holm: float | None = None
+
+
+@dataclass(frozen=True)
+class Result:
+    """One recipe on one split under one protocol, for one or more seeds."""
+
+    protocol: str
+    head: str
+    preset: str
+    overrides: dict[str, Any]
+    label: str  # The row's name in a table
+    split: str
+    cache: str
+    posts: int
+    skipped: int  # Posts of this split that were left out for their pictures
+    skipped_in_training: int
+    sample: bool
+    image_source: str
+    encoders: dict[str, str]
+    features: str  # "pooled" or "tokens"
+    parameters: int
+    runs: list[SeedResult]
+    against: str | None = None  # The label of the reference for `differences`
+    differences: dict[str, Difference] = field(default_factory=dict)
+
+    def mean(self, metric: str) -> float:
+        return float(np.mean([run.metrics[metric] for run in self.runs]))
+
+    def deviation(self, metric: str) -> float | None:
+        return float(np.std([run.metrics[metric] for run in self.runs], ddof=1)) if len(self.runs) > 1 else None
+
+    def to_json(self) -> dict[str, Any]:
+        metrics = self.runs[0].metrics
+        deviations = {metric: self.deviation(metric) for metric in metrics} if len(self.runs) > 1 else None
+        means = {metric: self.mean(metric) for metric in metrics}
+        return {**asdict(self), **means, "seeds": len(self.runs), "std": deviations}
+
+    @classmethod
+    def from_json(cls, body: dict[str, Any]) -> Self:
+        runs = [SeedResult(**run) for run in body["runs"]]
+        differences = {metric: Difference(**one) for metric, one in body["differences"].items()}
+        return cls(**{**body, "runs": runs, "differences": differences})
+
+
+@dataclass(frozen=True)
+class Study:
+    """What one command measured."""
+
+    kind: str  # "comparison", "ablation" or "sweep"
+    results: list[Result]
+    varied: list[str] = field(default_factory=list)  # A sweep's settings
+    chosen: str | None = None  # The label that won a sweep on validation
+    made: str = field(default_factory=lambda: datetime.now(UTC).isoformat())
+
+
+def save_study(runs: Path, study: Study) -> None:
+    """Paths are stored relative to the runs folder. The same study of the same runs replaces itself."""
+    stored = _with_paths(study, lambda path: relative_path(Path(path).resolve(), runs))
+    digest = json_digest([[run.predictions for run in result.runs] for result in stored.results])
+    write_document(runs / "results" / f"{study.kind}-{digest[:12]}.json", "results", VERSION, asdict(stored))
+
+
+def load_studies(runs: Path) -> list[Study]:
+    """Oldest first."""
+    studies = []
+    for path in (runs / "results").glob("*.json"):
+        body = read_document(path, "results", VERSION)
+        study = Study(**{**body, "results": [Result.from_json(result) for result in body["results"]]})
+        studies.append(_with_paths(study, lambda path: str(runs / path)))
+    return sorted(studies, key=lambda study: study.made)
+
+
+def _with_paths(study: Study, change: Callable[[str], str]) -> Study:
+    results = [
+        replace(
+            result,
+            cache=change(result.cache),
+            runs=[replace(run, run=change(run.run), predictions=change(run.predictions)) for run in result.runs],
+        )
+        for result in study.results
+    ]
+    return replace(study, results=results)

@@ -1,0 +1,130 @@
+"""Serve batches of a split: from the device's memory where they fit, and otherwise from the shards."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sarcasm_pipeline.core.device import free_memory, to_device
+from sarcasm_pipeline.core.errors import InputError
+from sarcasm_pipeline.core.progress import note
+from sarcasm_pipeline.heads.base import Targets
+from sarcasm_pipeline.runs.record import Input
+from sarcasm_pipeline.store.index import Cache
+from sarcasm_pipeline.store.reader import StreamReader
+
+_BATCHES_A_POOL = 32
+
+
+@dataclass(frozen=True)
+class Padded:
+    """One stream's stored features for a batch. Where `mask` is False, `values` are arbitrary."""
+
+    values: Tensor  # [posts, length, width]; the length is 1 for pooled features
+    mask: Tensor  # [posts, length]; all False for a post without this side
+
+
+class Column:
+    """One stream, for the posts of one split."""
+
+    def __init__(self, reader: StreamReader, posts: np.ndarray, device: torch.device, resident: bool) -> None:
+        self._reader, self._posts, self._device = reader, posts, device
+        self.lengths = reader.lengths[posts]
+        self._starts = np.cumsum(self.lengths) - self.lengths
+        self._resident = torch.from_numpy(reader.read(posts)).to(device) if resident else None
+
+    def take(self, rows: np.ndarray) -> Padded:
+        lengths = self.lengths[rows]
+        if self._resident is None:
+            values = to_device(torch.from_numpy(self._reader.read(self._posts[rows])), self._device)
+            starts = np.cumsum(lengths) - lengths
+        else:
+            values, starts = self._resident, self._starts[rows]
+        if not len(values):
+            values = values.new_zeros(1, self._reader.width)
+        steps = np.arange(max(1, lengths.max()))
+        mask = steps < lengths[:, None]
+        index = to_device(torch.from_numpy((starts[:, None] + steps) * mask), self._device)
+        picked = values.index_select(0, index.flatten()).unflatten(0, mask.shape)
+        return Padded(picked, to_device(torch.from_numpy(mask), self._device))
+
+
+class Examples:
+    """The posts of one split, with a column for each input."""
+
+    def __init__(self, cache: Cache, inputs: Sequence[Input], rows: np.ndarray, columns: list[Column]) -> None:
+        posts = [cache.dataset.posts[row] for row in rows]
+        self.ids = [post.id for post in posts]
+        self.labels = np.array([post.label for post in posts], dtype=np.int64)
+        self._columns = columns
+        self._pictures = np.full(len(rows), -1, dtype=np.int64)
+        if image := next((one.stream for one in inputs if one.role == "image"), None):
+            # Posts have the same place in the store exactly when they have the same content key.
+            shard, row = cache.streams[image].shard[rows].astype(np.int64), cache.streams[image].row[rows]
+            self._pictures = np.where(shard < 0, -1, (shard << 32) + row)
+        lengths = sum(column.lengths for column in columns)
+        self._lengths = lengths if any(one.stream.fingerprint.tokens for one in inputs) else None
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def take(self, rows: np.ndarray) -> list[Padded]:
+        return [column.take(rows) for column in self._columns]
+
+    def targets(self, rows: np.ndarray, device: torch.device) -> Targets:
+        labels, pictures = torch.from_numpy(self.labels[rows]).float(), torch.from_numpy(self._pictures[rows])
+        return Targets(to_device(labels, device), to_device(pictures, device))
+
+    def batches(self, size: int) -> list[np.ndarray]:
+        """Every post once, in a fixed order."""
+        return _cut(self._by_length(np.arange(len(self))), size)
+
+    def shuffled_batches(self, size: int, random: np.random.Generator) -> list[np.ndarray]:
+        """Every post once. With token features a batch holds posts of like length, which halves the work."""
+        pools = _cut(random.permutation(len(self)), size * _BATCHES_A_POOL)
+        batches = [batch for pool in pools for batch in _cut(self._by_length(pool), size)]
+        return [batches[number] for number in random.permutation(len(batches))]
+
+    def _by_length(self, rows: np.ndarray) -> np.ndarray:
+        return rows if self._lengths is None else rows[np.argsort(np.take(self._lengths, rows), kind="stable")]
+
+
+def split_rows(cache: Cache, split: str) -> np.ndarray:
+    if not (rows := cache.dataset.rows(split)):
+        skipped = cache.dataset.skipped_in(split)
+        fix = f"All {skipped:,} were skipped: mend their pictures" if skipped else f"Give some the split {split}"
+        raise InputError(f"{cache.path} has no {split} posts. {fix}, and run `sarc extract` again.")
+    return np.array(rows)
+
+
+def load_examples(
+    cache: Cache,
+    inputs: Sequence[Input],
+    splits: Sequence[str],
+    device: torch.device,
+    memory: int | None = None,
+) -> list[Examples]:
+    """Streams stay resident, smallest first, within `memory` bytes: by default, half of what is free."""
+    rows = [split_rows(cache, split) for split in splits]
+    readers = [StreamReader(cache, one.stream) for one in inputs]
+    sizes = np.array([reader.size(np.concatenate(rows)) for reader in readers])
+    order = np.argsort(sizes, kind="stable")
+    resident = np.empty(len(sizes), dtype=bool)
+    resident[order] = np.cumsum(sizes[order]) <= (free_memory(device) // 2 if memory is None else memory)
+    if memory != 0 and not resident.all():
+        note(f"{sizes[~resident].sum() / 1e6:,.1f} MB of features do not fit in memory, and stream from disk.")
+    return [
+        Examples(
+            cache,
+            inputs,
+            posts,
+            [Column(r, posts, device, kept) for r, kept in zip(readers, resident, strict=True)],
+        )
+        for posts in rows
+    ]
+
+
+def _cut(rows: np.ndarray, size: int) -> list[np.ndarray]:
+    return [rows[start : start + size] for start in range(0, len(rows), size)]

@@ -1,0 +1,52 @@
+"""What to train: a head, a preset, and the user's changes to it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from sarcasm_pipeline.core.errors import InputError, unknown
+from sarcasm_pipeline.heads.registry import HeadKind
+from sarcasm_pipeline.heads.settings import Settings
+
+_MOST_EPOCHS = 100
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Checked when it is made, so that a typo fails before any cache is read."""
+
+    head: HeadKind
+    preset: str = "fast"
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+    roles: Mapping[str, str] = field(default_factory=dict)  # Role → encoder, where the user has chosen.
+
+    def __post_init__(self) -> None:
+        head = self.head.type
+        if self.preset not in head.presets:
+            raise unknown(f"preset for {self.head.name}:", self.preset, head.presets)
+        for role in self.roles:
+            if role not in head.roles:
+                raise unknown(f"role for {self.head.name}:", role, head.roles)
+        object.__setattr__(self, "overrides", head.settings_type.parse(self.overrides))
+        features = "tokens" if self._as_given("").tokens else "pooled"
+        if features not in head.reads:
+            raise InputError(f"{self.head.name} does not read {features} features. Leave the tokens setting out.")
+
+    def changed(self, overrides: Mapping[str, Any]) -> Self:
+        return replace(self, overrides={**self.overrides, **overrides})
+
+    def settings(self, dataset: str, training_posts: int) -> Settings:
+        """A few epochs of a small dataset are too few steps, so its epochs and patience are stretched."""
+        settings = self._as_given(dataset)
+        steps = math.ceil(training_posts / settings.batch_size)
+        epochs = min(math.ceil(settings.min_steps / steps), _MOST_EPOCHS)
+        if epochs <= settings.epochs or "epochs" in self.overrides:
+            return settings
+        patience = self.overrides.get("patience", math.ceil(settings.patience * epochs / settings.epochs))
+        return replace(settings, epochs=epochs, patience=patience)
+
+    def _as_given(self, dataset: str) -> Settings:
+        head = self.head.type
+        own = {**head.presets[self.preset], **head.by_dataset.get(dataset, {})}
+        return head.settings_type.of({"tokens": head.reads[0] == "tokens", **own, **self.overrides})

@@ -1,0 +1,117 @@
+"""Give each of a head's roles a stream of the cache."""
+
+import os
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from sarcasm_pipeline.core.errors import InputError, unknown
+from sarcasm_pipeline.core.files import relative_path
+from sarcasm_pipeline.core.streams import LOCAL, Stream
+from sarcasm_pipeline.runs.record import Input
+from sarcasm_pipeline.store.index import Cache
+
+_SUGGESTED = {
+    "text": ("bert-base", "minilm"),
+    "tags": ("bert-base", "minilm"),
+    "pixels": ("resnet50", "clip-l14-336"),
+}
+
+
+def assign_roles(cache: Cache, roles: Sequence[str], chosen: Mapping[str, str], tokens: bool) -> list[Input]:
+    """`text` and `image` go to the joint encoder, or else the earliest that fits; `aux_…` go to the next."""
+    inputs = []
+    for role in roles:
+        pooled = _pooled_stream(cache, role, chosen)
+        streams = [pooled, _token_stream(cache, pooled)] if tokens else [pooled]
+        inputs += [Input(role, stream, cache.streams[stream].width) for stream in streams]
+    return inputs
+
+
+def same_inputs(cache: Cache, inputs: Sequence[Input]) -> list[Input]:
+    """A run's inputs as another cache has them, or the reason why it does not."""
+    found = []
+    for one in inputs:
+        stream = next((stream for stream in cache.streams if stream.interchangeable(one.stream)), None)
+        if stream is None:
+            raise InputError(
+                f"The run's {one.role} features are {one.stream.name}, and {cache.path} has "
+                f"{_what_instead(cache, one.stream)}. Features of different encoders are not comparable. "
+                f"Add the run's with:\n  {_line_for(cache, one.stream, one.stream.fingerprint.tokens)}"
+            )
+        found.append(Input(one.role, stream, one.width))
+    return found
+
+
+def _pooled_stream(cache: Cache, role: str, chosen: Mapping[str, str]) -> Stream:
+    side = role.removeprefix("aux_")
+    fitting = [stream for stream in cache.streams if stream.side == side and not stream.fingerprint.tokens]
+    if role in chosen and fitting:
+        for stream in fitting:
+            if chosen[role] in (stream.encoder, stream.name):
+                return stream
+        raise unknown(f"{side} stream in {cache.path}:", chosen[role], [stream.name for stream in fitting])
+    if role == side:
+        view = "text" if side == "text" else "pixels"
+        joint = {s.encoder for s in cache.streams if s.view == "text"} & {
+            s.encoder for s in cache.streams if s.view == "pixels"
+        }
+        fitting.sort(key=lambda stream: not (stream.encoder in joint and stream.view == view))
+    else:
+        first = _pooled_stream(cache, side, chosen)
+        view = first.view
+        fitting = sorted((s for s in fitting if s != first), key=lambda stream: stream.view != view)
+    if fitting:
+        return fitting[0]
+    had = {stream.encoder for stream in cache.streams if stream.view == view}
+    encoder = next(name for name in _SUGGESTED[view] if name not in had)
+    or_tags = f"\nor, without pictures:\n  {_extract_line(cache, 'minilm', 'tags')}" if role == "image" else ""
+    raise InputError(
+        f"{cache.path} has no stream for the role {role}: it has {_names(cache)}. Add one with:\n"
+        f"  {_extract_line(cache, encoder, view)}{or_tags}"
+    )
+
+
+def _token_stream(cache: Cache, pooled: Stream) -> Stream:
+    for stream in cache.streams:
+        if stream.name == f"{pooled.name}:tokens":
+            return stream
+    raise InputError(
+        f"{cache.path} has no token features for {pooled.name}. Add them with:\n  {_line_for(cache, pooled, True)}"
+    )
+
+
+def _what_instead(cache: Cache, wanted: Stream) -> str:
+    for stream in cache.streams:
+        if stream.name == wanted.name:
+            return f"that name, but its {'; its '.join(wanted.fingerprint.differences(stream.fingerprint))}"
+    return f"only {_names(cache)}"
+
+
+def _names(cache: Cache) -> str:
+    return ", ".join(stream.name for stream in cache.streams)
+
+
+def _line_for(cache: Cache, stream: Stream, tokens: bool) -> str:
+    encoder = _short(stream.source) if stream.fingerprint.checkpoint == LOCAL else stream.encoder
+    return _extract_line(cache, encoder, stream.view, tokens)
+
+
+def _extract_line(cache: Cache, encoder: str, view: str, tokens: bool = False) -> str:
+    """The command that adds an encoder's `view` to this cache, and leaves its posts as they are."""
+    words = ["sarc", "extract", "--encoder", encoder]
+    for flag, path in cache.origin.items():
+        words += [flag, _short(path)]
+    if Path(cache.origin["--data"]).is_dir():
+        words += ["--dataset", cache.dataset.name]
+    words += ["--cache-dir", str(cache.path.parent)]
+    if view == "tags" or (view == "text" and any(stream.view == "tags" for stream in cache.streams)):
+        words += ["--image-source", "tags"]
+    if cache.dataset.limit:
+        words += ["--limit", str(cache.dataset.limit)]
+    flags = {"--skip-bad-images": cache.dataset.skipped, "--tokens": tokens}
+    return shlex.join([*words, *(flag for flag, wanted in flags.items() if wanted)])
+
+
+def _short(path: str) -> str:
+    return min(path, f"{os.curdir}/{relative_path(path, Path.cwd())}", key=len)

@@ -1,0 +1,27 @@
+"""Detect sarcasm in image+text posts.
+
+The names in `__all__` are the public Python interface. Every submodule is private and may change.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from sarcasm_pipeline.core.version import VERSION as __version__
+
+if TYPE_CHECKING:
+    from sarcasm_pipeline.heads.base import Features, Head, Output, Targets, Width
+    from sarcasm_pipeline.heads.settings import Settings
+
+__all__ = ["Features", "Head", "Output", "Settings", "Targets", "Width", "__version__"]
+
+# Imported on first use, so that `sarc --help` does not wait for torch.
+_HOMES = {
+    **dict.fromkeys(("Features", "Head", "Output", "Targets", "Width"), "heads.base"),
+    "Settings": "heads.settings",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,100 @@
+"""Flags that several commands share."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sarcasm_pipeline.core.protocols import PROTOCOLS, Protocol
+
+PATH = click.Path(path_type=Path, readable=False)
+FOLDER = click.Path(path_type=Path, file_okay=False)
+COUNT = click.IntRange(min=1)
+HEAD_HELP = (
+    "mmmoe, rclmufn, linear, text-only, image-only, concat-mlp, late-fusion, textcnn, bilstm, multiview-clip, "
+    "or your own as FILE.py:CLASS."
+)
+
+Function = Callable[..., Any]
+
+cache_dir = click.option("--cache-dir", type=FOLDER, default="cache", help="The folder of caches.")
+runs_dir = click.option("--runs-dir", type=FOLDER, default="runs", help="The folder of runs and results.")
+
+
+def seeds(default: int) -> Callable[[Function], Function]:
+    return click.option("--seeds", type=click.IntRange(1, 1000), default=default, help="How many seeds to train.")
+
+
+def pairs(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    parsed: dict[str, str] = {}
+    for pair in given:
+        key, equals, value = (part.strip() for part in pair.partition("="))
+        if not equals or not key:
+            raise click.BadParameter(f"write {parameter.metavar}, not {pair!r}.")
+        if key in parsed:
+            raise click.BadParameter(f"{key} is given twice.")
+        parsed[key] = value
+    return parsed
+
+
+def training(function: Function) -> Function:
+    """Add the flags that shape training. The command gets them as `choices` and `workspace`."""
+
+    @click.option("--preset", metavar="NAME", help="fast (the default), or paper: the published sizes and schedule.")
+    @click.option("--epochs", type=COUNT, help="Train for at most this many epochs.")
+    @click.option("--set", "settings", multiple=True, callback=pairs, metavar="KEY=VALUE", help="Change a setting.")
+    @click.option(
+        "--role",
+        "roles",
+        multiple=True,
+        callback=pairs,
+        metavar="ROLE=ENCODER",
+        help="Choose the encoder for text, image, aux_text or aux_image.",
+    )
+    @click.option(
+        "--memory",
+        type=click.IntRange(min=0),
+        metavar="MB",
+        help="Features beyond this stream from disk.  [default: half of what is free]",
+    )
+    @runs_dir
+    @functools.wraps(function)
+    def call(
+        preset: str | None,
+        epochs: int | None,
+        settings: dict[str, Any],
+        roles: dict[str, str],
+        memory: int | None,
+        runs_dir: Path,
+        **rest: Any,
+    ) -> Any:
+        from sarcasm_pipeline.studies.requests import Choices
+        from sarcasm_pipeline.training.train import Workspace
+
+        choices = Choices(preset, {**settings, **({"epochs": epochs} if epochs else {})}, roles)
+        return function(choices=choices, workspace=Workspace(runs_dir, memory and memory * 10**6), **rest)
+
+    return call
+
+
+def protocol(function: Function) -> Function:
+    """Add --protocol, and --cache as its alternative. `protocols` reads them."""
+    named = click.option(
+        "--protocol",
+        "names",
+        multiple=True,
+        type=click.Choice([*PROTOCOLS, "all"], case_sensitive=False),
+        help="mmsd3 trains on MMSD and tests on MMSD2.0; mmsd4 is the reverse.",
+    )
+    own = click.option("--cache", type=PATH, help="A cache to use in place of a protocol.")
+    return named(own(cache_dir(function)))
+
+
+def protocols(names: tuple[str, ...], cache: Path | None, cache_dir: Path) -> list[Protocol]:
+    if bool(names) == bool(cache):
+        raise click.UsageError("Give either --protocol NAME, or --cache FILE for a dataset of your own.")
+    if cache:
+        return [Protocol.within(cache)]
+    return [Protocol.named(name, cache_dir) for name in (PROTOCOLS if "all" in names else dict.fromkeys(names))]

@@ -1,0 +1,77 @@
+"""What a command prints, and how it fails."""
+
+import functools
+import json
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from sarcasm_pipeline.core.errors import InputError, SarcError
+
+if TYPE_CHECKING:
+    from sarcasm_pipeline.report.tables import Table
+
+
+@dataclass(frozen=True)
+class Reply:
+    document: dict[str, Any]  # For --json
+    shown: "Sequence[str | Table]"  # For a person
+
+
+def command(name: str) -> Callable[[Callable[..., Reply]], click.Command]:
+    """Make a function that returns a `Reply` into a command with --json and the documented exit statuses."""
+
+    def decorate(function: Callable[..., Reply]) -> click.Command:
+        @functools.wraps(function)
+        def run(as_json: bool, **arguments: Any) -> None:
+            try:
+                reply = function(**arguments)
+            except KeyboardInterrupt:
+                _fail("Interrupted. Finished work is kept: run the same command to go on.", 1, as_json)
+            except SarcError as error:
+                _fail(str(error), 2 if isinstance(error, InputError) else 1, as_json)
+            except OSError as error:
+                _fail(f"{error}. Finished work is kept: put that right, and run the command again.", 1, as_json)
+            else:
+                click.echo(json.dumps(reply.document, indent=1)) if as_json else _show(reply.shown)
+
+        made = click.command(name)(run)
+        made.params.append(click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON document."))
+        return made
+
+    return decorate
+
+
+def _fail(message: str, status: int, as_json: bool) -> None:
+    click.echo(f"Error: {message}", err=True)
+    if as_json:
+        click.echo(json.dumps({"error": message}))
+    sys.exit(status)
+
+
+def _show(parts: "Sequence[str | Table]") -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column
+    from rich.table import Table as Grid
+
+    # Names come from users, so nothing is markup. A pipe has no width to fit.
+    console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 1000)
+    for part in parts:
+        if isinstance(part, str):
+            console.print(part, soft_wrap=True)
+            continue
+        columns = [
+            Column(title, justify="right" if number in part.figures else "left", overflow="fold")
+            for number, title in enumerate(part.header)
+        ]
+        grid = Grid(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        for row in part.rows:
+            grid.add_row(*row)
+        console.print(f"\n{part.title}", style="bold")
+        console.print(grid)
+        for note in part.notes:
+            console.print(note, style="dim")

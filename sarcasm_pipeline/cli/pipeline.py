@@ -1,0 +1,100 @@
+"""The commands of the two stages."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from sarcasm_pipeline.cli import options
+from sarcasm_pipeline.cli.output import Reply, command
+from sarcasm_pipeline.core.protocols import BENCHMARKS
+
+if TYPE_CHECKING:
+    from sarcasm_pipeline.studies.requests import Choices
+    from sarcasm_pipeline.training.train import Workspace
+
+
+@command("extract")
+@click.option(
+    "--encoder",
+    "encoders",
+    multiple=True,
+    required=True,
+    metavar="NAME",
+    help="clip-l14-336, clip-b32, siglip-b16, bert-base, resnet50, minilm, a hub id or a folder. Repeat for more.",
+)
+@click.option("--data", type=options.PATH, default="data", help="The benchmarks' folder, or a file of posts.")
+@click.option("--dataset", type=click.Choice(list(BENCHMARKS), case_sensitive=False), help="Only this benchmark.")
+@options.cache_dir
+@click.option("--image-dir", type=options.PATH, help="The folder of the pictures.")
+@click.option(
+    "--image-source",
+    type=click.Choice(["pixels", "tags", "none"], case_sensitive=False),
+    default="pixels",
+    help="tags: encode a post's image tags as text, in place of its picture.",
+)
+@click.option("--skip-bad-images", is_flag=True, help="Leave out posts with missing or unreadable pictures.")
+@click.option("--limit", type=options.COUNT, metavar="N", help="A seeded, stratified N posts of each split.")
+@click.option("--tokens", is_flag=True, help="Also keep each token's state, and a 4×4 grid of image patches.")
+def extract(**request: Any) -> Reply:
+    """Run frozen encoders over posts, into a cache."""
+    from sarcasm_pipeline.extraction.extract import Request, extract
+
+    done = extract(Request(**request))
+    caches = [str(path) for path in done.caches]
+    skipped = f" Skipped {done.skipped:,} posts." if done.skipped else ""
+    return Reply(
+        {"caches": caches, "encoded": done.encoded, "reused": done.reused, "skipped": done.skipped},
+        [f"Encoded {done.encoded:,} texts and pictures, and reused {done.reused:,}.{skipped}", *caches],
+    )
+
+
+@command("train")
+@click.option("--head", required=True, metavar="NAME", help=options.HEAD_HELP)
+@click.option("--cache", required=True, type=options.PATH, help="The .h5 file that `extract` wrote.")
+@click.option("--out", type=options.PATH, help="The run's folder.  [default: a new one in --runs-dir]")
+@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0)
+@options.training
+def train(head: str, cache: Path, out: Path | None, seed: int, choices: "Choices", workspace: "Workspace") -> Reply:
+    """Train a head on a cache's train and valid posts."""
+    from sarcasm_pipeline.cli.descriptions import run_summary
+    from sarcasm_pipeline.studies.info import describe_run
+    from sarcasm_pipeline.studies.requests import train_and_remember
+
+    trained = train_and_remember(choices.recipe(head), cache, seed, workspace, out)
+    about = describe_run(trained.run.path)
+    return Reply({**about, "reused": trained.reused}, run_summary(about))
+
+
+@command("info")
+@click.argument("path", type=options.PATH)
+def info(path: Path) -> Reply:
+    """Describe a cache (a .h5 file) or a run (a folder)."""
+    from sarcasm_pipeline.cli.descriptions import cache_summary, run_details, run_summary
+    from sarcasm_pipeline.studies.info import describe_cache, describe_run
+
+    if path.is_dir() or not (path.suffix or path.exists()):
+        about = describe_run(path)
+        return Reply(about, [*run_summary(about), *run_details(about)])
+    about = describe_cache(path)
+    return Reply(about, cache_summary(about))
+
+
+@command("demo")
+@click.option("--out", type=options.FOLDER, default="demo", help="Where the posts, the cache and the runs go.")
+def demo(out: Path) -> Reply:
+    """Extract, train and evaluate on synthetic posts.
+
+    It downloads MiniLM and ResNet-50 (190 MB), and takes about two minutes on two cores.
+    """
+    from sarcasm_pipeline.report.tables import results_table
+    from sarcasm_pipeline.studies.demo import demo
+
+    results = demo(out)
+    return Reply(
+        {"results": [result.to_json() for result in results]},
+        [
+            results_table(results),
+            "\nThese posts are synthetic, and made so that one side alone can only guess.",
+        ],
+    )

@@ -1,0 +1,160 @@
+"""The commands that score runs and compare them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from sarcasm_pipeline.cli import options
+from sarcasm_pipeline.cli.output import Reply, command
+from sarcasm_pipeline.core.posts import SPLITS
+
+if TYPE_CHECKING:
+    from sarcasm_pipeline.runs.results import Result
+    from sarcasm_pipeline.studies.requests import Choices
+    from sarcasm_pipeline.training.train import Workspace
+
+_one_head = click.option("--head", required=True, metavar="NAME", help=options.HEAD_HELP)
+_report_folder = click.option("--out", type=options.FOLDER, default="report", help="The report's folder.")
+
+
+@command("eval")
+@options.protocol
+@click.option("--head", "heads", multiple=True, metavar="NAME", help=f"{options.HEAD_HELP} Repeat to compare.")
+@options.seeds(default=1)
+@click.option("--run", type=options.PATH, help="Score this one run on --cache.")
+@click.option("--split", type=click.Choice(SPLITS, case_sensitive=False), default="test", help="With --run.")
+@options.training
+def evaluate(
+    names: tuple[str, ...],
+    cache: Path | None,
+    cache_dir: Path,
+    heads: tuple[str, ...],
+    seeds: int,
+    run: Path | None,
+    split: str,
+    choices: "Choices",
+    workspace: "Workspace",
+) -> Reply:
+    """Score heads under a protocol, or one run on a cache.
+
+    Without --head, a protocol follows the latest `sarc train`: its head, preset, settings and seed. Runs
+    that match are reused, and missing ones are trained. Further heads are compared with the first.
+    """
+    from sarcasm_pipeline.studies.evaluation import Evaluator
+    from sarcasm_pipeline.studies.experiments import compare, score_run
+    from sarcasm_pipeline.studies.requests import Choices, recipes_to_compare
+
+    if run:
+        if cache is None:
+            raise click.UsageError("--run needs --cache FILE: the posts to score.")
+        if names or seeds > 1 or len(heads) > 1 or choices != Choices():
+            raise click.UsageError("--run scores one finished run. Leave out --protocol, --seeds and settings.")
+        return _results([score_run(run, cache, split, heads[0] if heads else None, workspace)])
+    protocols = options.protocols(names, cache, cache_dir)
+    if split != "test":
+        raise click.UsageError("--split goes with --run. To compare on validation posts, use `sarc sweep`.")
+    recipes, first = recipes_to_compare(heads, choices, workspace)
+    return _results(compare(Evaluator(workspace, range(first, first + seeds)), recipes, protocols))
+
+
+@command("ablate")
+@_one_head
+@options.protocol
+@options.seeds(default=3)
+@options.training
+def ablate(
+    head: str,
+    names: tuple[str, ...],
+    cache: Path | None,
+    cache_dir: Path,
+    seeds: int,
+    choices: "Choices",
+    workspace: "Workspace",
+) -> Reply:
+    """Take a head's parts away, one at a time, as its paper does."""
+    from sarcasm_pipeline.studies.evaluation import Evaluator
+    from sarcasm_pipeline.studies.experiments import ablate
+
+    protocols = options.protocols(names, cache, cache_dir)
+    return _results(ablate(Evaluator(workspace, range(seeds)), choices.recipe(head), protocols))
+
+
+@command("sweep")
+@_one_head
+@click.option(
+    "--vary",
+    required=True,
+    multiple=True,
+    callback=options.pairs,
+    metavar="KEY=A,B,…",
+    help="A setting and its values. Repeat for a grid.",
+)
+@options.protocol
+@options.seeds(default=1)
+@click.option("--test", is_flag=True, help="Then score the winner, and it alone, on the test posts.")
+@options.training
+def sweep(
+    head: str,
+    vary: dict[str, str],
+    names: tuple[str, ...],
+    cache: Path | None,
+    cache_dir: Path,
+    seeds: int,
+    test: bool,
+    choices: "Choices",
+    workspace: "Workspace",
+) -> Reply:
+    """Vary settings, and choose on validation posts."""
+    from sarcasm_pipeline.report.tables import sweep_tables
+    from sarcasm_pipeline.studies.evaluation import Evaluator
+    from sarcasm_pipeline.studies.experiments import sweep
+
+    protocol, *more = options.protocols(names, cache, cache_dir)
+    if more:
+        raise click.UsageError("A sweep chooses on one validation split. Give one --protocol.")
+    values = {key: listed.split(",") for key, listed in vary.items()}
+    study = sweep(Evaluator(workspace, range(seeds)), choices.recipe(head), protocol, values, test)
+    return Reply({"results": [one.to_json() for one in study.results], "chosen": study.chosen}, sweep_tables(study))
+
+
+@command("reproduce")
+@options.cache_dir
+@options.seeds(default=10)
+@click.option("--pooled-only", is_flag=True, help="Leave out the baselines that need token features.")
+@_report_folder
+@options.training
+def reproduce(
+    cache_dir: Path, seeds: int, pooled_only: bool, out: Path, choices: "Choices", workspace: "Workspace"
+) -> Reply:
+    """Run both papers' tables, ablations and sweeps, and write the report.
+
+    Interrupt it freely: the same command goes on from there.
+    """
+    from sarcasm_pipeline.report.page import write_report
+    from sarcasm_pipeline.report.tables import overview_table
+    from sarcasm_pipeline.studies.evaluation import Evaluator
+    from sarcasm_pipeline.studies.reproduce import reproduce
+
+    results = reproduce(Evaluator(workspace, range(seeds)), choices, cache_dir, token_heads=not pooled_only)
+    page = str(write_report(workspace.runs, out)[0])
+    return Reply({"results": [one.to_json() for one in results], "report": page}, [overview_table(results), page])
+
+
+@command("report")
+@options.runs_dir
+@_report_folder
+def report(runs_dir: Path, out: Path) -> Reply:
+    """Write stored results as one HTML page, and its tables as Markdown, CSV and LaTeX."""
+    from sarcasm_pipeline.report.page import write_report
+
+    page, *tables = map(str, write_report(runs_dir, out))
+    return Reply({"report": page, "tables": tables}, [page, f"Its tables are in {out / 'tables'}"])
+
+
+def _results(results: "Sequence[Result]") -> Reply:
+    from sarcasm_pipeline.report.tables import overview_table, protocol_tables
+
+    overview = [overview_table(results)] if len({result.protocol for result in results}) > 1 else []
+    return Reply({"results": [result.to_json() for result in results]}, [*protocol_tables(results), *overview])

@@ -1,0 +1,1 @@
+"""Protocols, comparisons, ablations and sweeps: many runs to one result."""

@@ -1,0 +1,24 @@
+"""The whole pipeline on synthetic posts, with real pretrained encoders."""
+
+from pathlib import Path
+
+from sarcasm_pipeline.core.progress import note
+from sarcasm_pipeline.core.protocols import Protocol
+from sarcasm_pipeline.data.synthetic import write_posts
+from sarcasm_pipeline.extraction.extract import Request, extract
+from sarcasm_pipeline.runs.results import Result
+from sarcasm_pipeline.studies.evaluation import Evaluator
+from sarcasm_pipeline.studies.experiments import compare
+from sarcasm_pipeline.studies.requests import Choices
+from sarcasm_pipeline.training.train import Workspace
+
+ENCODERS = ("minilm", "resnet50")
+HEADS = ("mmmoe", "text-only", "image-only")
+
+
+def demo(folder: Path) -> list[Result]:
+    posts = write_posts(folder)
+    note(f"Drew synthetic posts into {posts}. A post is sarcastic when its caption's mood contradicts its scene.")
+    (cache,) = extract(Request(ENCODERS, posts, cache_dir=folder / "cache")).caches
+    evaluator = Evaluator(Workspace(folder / "runs"), seeds=[0])
+    return compare(evaluator, Choices().recipes(HEADS), [Protocol.within(cache)])

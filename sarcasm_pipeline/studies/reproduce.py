@@ -1,0 +1,34 @@
+"""Every experiment of both papers."""
+
+from pathlib import Path
+
+from sarcasm_pipeline.core.protocols import PROTOCOLS, Protocol
+from sarcasm_pipeline.heads.registry import HEADS
+from sarcasm_pipeline.runs.results import Result
+from sarcasm_pipeline.studies.evaluation import Evaluator
+from sarcasm_pipeline.studies.experiments import ablate, compare, sweep
+from sarcasm_pipeline.studies.requests import Choices
+
+_WEIGHTS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+# Each paper's head, the protocols of its ablations and sweeps, and what it sweeps, one setting at a time.
+PAPERS: dict[str, tuple[tuple[str, ...], dict[str, tuple[float, ...]]]] = {
+    "mmmoe": (
+        ("mmsd3", "mmsd4"),
+        {"mismatch_weight": (0.1, 0.3, 0.5, 1.0, 1.5, 2.0), "experts_per_type": (1, 2, 3, 4, 5)},
+    ),
+    "rclmufn": (("mmsd", "mmsd2"), {"alpha": _WEIGHTS, "beta": _WEIGHTS, "gamma": _WEIGHTS}),
+}
+
+
+def reproduce(evaluator: Evaluator, choices: Choices, cache_dir: Path, token_heads: bool) -> list[Result]:
+    """Run and store it all, and return the table of heads."""
+    protocols = {name: Protocol.named(name, cache_dir) for name in PROTOCOLS}
+    heads = [name for name, head in HEADS.items() if token_heads or "pooled" in head.reads]
+    recipes = dict(zip(heads, choices.recipes(heads), strict=True))
+    results = compare(evaluator, list(recipes.values()), list(protocols.values()))
+    for head, (names, sweeps) in PAPERS.items():
+        ablate(evaluator, recipes[head], [protocols[name] for name in names])
+        for name in names:
+            for setting, values in sweeps.items():
+                sweep(evaluator, recipes[head], protocols[name], {setting: values}, test=True)
+    return results

@@ -1,0 +1,61 @@
+"""What the user asked to train or compare, with the gaps filled from the latest `sarc train`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from sarcasm_pipeline.core.errors import InputError
+from sarcasm_pipeline.core.progress import note
+from sarcasm_pipeline.core.wording import describe
+from sarcasm_pipeline.heads.registry import find_head, stored_head
+from sarcasm_pipeline.store.index import read_cache
+from sarcasm_pipeline.training.recipe import Recipe
+from sarcasm_pipeline.training.train import Trained, Workspace, train
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The flags that shape a recipe, as given."""
+
+    preset: str | None = None
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+    roles: Mapping[str, str] = field(default_factory=dict)
+
+    def recipe(self, head: str) -> Recipe:
+        return self.recipes([head])[0]
+
+    def recipes(self, heads: Sequence[str]) -> list[Recipe]:
+        """A --role goes to the heads that have it, so that one-sided heads can stand beside the others."""
+        kinds = list(dict.fromkeys(map(find_head, dict.fromkeys(heads))))
+        if len({kind.name for kind in kinds}) < len(kinds):
+            raise InputError("Two of the heads have the same file and class name. Rename one.")
+        recipes = []
+        for kind in kinds:
+            others = {role for other in kinds for role in other.type.roles} - set(kind.type.roles)
+            roles = {role: encoder for role, encoder in self.roles.items() if role not in others}
+            recipes.append(Recipe(kind, self.preset or "fast", self.overrides, roles))
+        return recipes
+
+
+def train_and_remember(recipe: Recipe, cache: Path, seed: int, workspace: Workspace, out: Path | None) -> Trained:
+    trained = train(recipe, read_cache(cache), seed, workspace, out)
+    asked = {"head": recipe.head.name, "head_code": recipe.head.code, "preset": recipe.preset, "seed": seed}
+    workspace.library.remember(trained.run, {**asked, "overrides": recipe.overrides, "roles": recipe.roles})
+    return trained
+
+
+def recipes_to_compare(heads: Sequence[str], choices: Choices, workspace: Workspace) -> tuple[list[Recipe], int]:
+    """The recipes, and the first seed. Without `heads` they follow the latest run."""
+    if heads:
+        return choices.recipes(heads), 0
+    if (latest := workspace.library.latest()) is None:
+        note(f"{workspace.runs} has no latest run, so the head is mmmoe.")
+        return [choices.recipe("mmmoe")], 0
+    head = stored_head(latest["head"], latest["head_code"])
+    # Overrides of one preset mean little in another.
+    inherited = latest["overrides"] if choices.preset in (None, latest["preset"]) else {}
+    roles = {**latest["roles"], **choices.roles}
+    recipe = Recipe(head, choices.preset or latest["preset"], {**inherited, **choices.overrides}, roles)
+    note(f"Following the latest run: {describe(head.name, recipe.preset, recipe.overrides)}, seed {latest['seed']}.")
+    return [recipe], latest["seed"]

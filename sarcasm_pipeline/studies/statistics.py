@@ -1,0 +1,72 @@
+"""Whether one result is really better than another."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from scipy import stats
+
+from sarcasm_pipeline.metrics import from_counts, outcomes
+from sarcasm_pipeline.runs.predictions import read_predictions
+from sarcasm_pipeline.runs.results import Difference, Result
+
+COMPARED = ("macro_f1", "f1")
+RESAMPLES = 2000
+
+
+def against_first(results: Sequence[Result]) -> list[Result]:
+    """Compare each result with the first, on the same posts and seeds. Holm's family is these comparisons."""
+    reference, *others = results
+    if not others:
+        return [reference]
+    reference_outcomes = _outcomes(reference)
+    intervals = [bootstrap(_outcomes(result), reference_outcomes) for result in others]
+    differences: list[dict[str, Difference]] = [{} for _ in others]
+    for metric in COMPARED:
+        theirs = [run.metrics[metric] for run in reference.runs]
+        raw = [paired_p([run.metrics[metric] for run in result.runs], theirs) for result in others]
+        for result, of, interval, p, corrected in zip(others, differences, intervals, raw, holm(raw), strict=True):
+            of[metric] = Difference(result.mean(metric) - reference.mean(metric), *interval[metric], p, corrected)
+    compared = zip(others, differences, strict=True)
+    return [reference, *(replace(result, against=reference.label, differences=of) for result, of in compared)]
+
+
+def paired_p(first: Sequence[float], second: Sequence[float]) -> float | None:
+    """A two-tailed paired t-test. It is undefined for one seed, and when all seeds differ by the same."""
+    if len(first) < 2 or np.ptp(np.subtract(first, second)) < 1e-12:
+        return None
+    return float(stats.ttest_rel(first, second).pvalue)
+
+
+def holm(p_values: Sequence[float | None]) -> list[float | None]:
+    """Holm's step-down correction. An undefined test still counts towards the family's size."""
+    corrected: list[float | None] = [None] * len(p_values)
+    ranked = sorted((p, number) for number, p in enumerate(p_values) if p is not None)
+    highest = 0.0
+    for rank, (p, number) in enumerate(ranked):
+        corrected[number] = highest = max(highest, min(1.0, p * (len(p_values) - rank)))
+    return corrected
+
+
+def bootstrap(first: np.ndarray, second: np.ndarray) -> dict[str, tuple[float, float]]:
+    """95% intervals of first − second, as means over seeds, from `outcomes` of shape [posts, seeds, 4].
+
+    Each resample draws the same posts for both.
+    """
+    posts = len(first)
+    both = np.stack([first, second], axis=1)
+    random = np.random.default_rng(0)
+    drawn = (np.bincount(random.integers(posts, size=posts), minlength=posts) for _ in range(RESAMPLES))
+    metrics = from_counts(np.stack([np.tensordot(times, both, 1) for times in drawn]))  # [resamples, 2, seeds]
+    intervals = {}
+    for metric in COMPARED:
+        means = metrics[metric].mean(2)
+        low, high = np.percentile(means[:, 0] - means[:, 1], [2.5, 97.5])
+        intervals[metric] = float(low), float(high)
+    return intervals
+
+
+def _outcomes(result: Result) -> np.ndarray:
+    seeds = [read_predictions(Path(run.predictions)) for run in result.runs]
+    return np.stack([outcomes(seed.labels, seed.probabilities) for seed in seeds], axis=1)

@@ -36,7 +36,10 @@ _ENDINGS = ("", "!", " today", " again", " #nofilter", " right now", ", friends"
 
 
 def write_posts(folder: Path, sizes: dict[str, int] = SIZES) -> Path:
-    """Write `synthetic.csv` and its pictures, the same each time. No caption or picture occurs twice."""
+    """Write `synthetic.csv` and its pictures, the same each time.
+
+    Each caption and each picture is in one sarcastic and one sincere post, both in the same split.
+    """
     random = Random(0)
     captions = {}
     for happy, moods in MOODS.items():
@@ -47,13 +50,14 @@ def write_posts(folder: Path, sizes: dict[str, int] = SIZES) -> Path:
     writer = csv.writer(table)
     writer.writerow(["id", "text", "image", "label", "split"])
     for split, size in sizes.items():
-        kinds = [(number % 2 == 0, number % 4 < 2) for number in range(size)]
-        random.shuffle(kinds)
-        for number, (happy, pleasant) in enumerate(kinds):
-            name = f"{split}-{number:04}"
-            picture = f"synthetic-pictures/{name}.png"
-            with atomic(folder / picture) as scratch:
-                draw_scene(pleasant, random).save(scratch, "PNG")
-            writer.writerow([name, captions[happy].pop(), picture, int(happy != pleasant), split])
+        for group in range(size // 4):
+            texts = {happy: captions[happy].pop() for happy in (False, True)}
+            for pleasant in (False, True):
+                picture = f"synthetic-pictures/{split}-{2 * group + pleasant:03}.png"
+                with atomic(folder / picture) as scratch:
+                    draw_scene(pleasant, random).save(scratch, "PNG")
+                for happy, text in texts.items():
+                    id = f"{split}-{4 * group + 2 * pleasant + happy:04}"
+                    writer.writerow([id, text, picture, int(happy != pleasant), split])
     write_text(folder / "synthetic.csv", table.getvalue())
     return folder / "synthetic.csv"

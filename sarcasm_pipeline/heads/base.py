@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from sarcasm_pipeline.heads.settings import MMSD2_SCHEDULE, Settings
+from sarcasm_pipeline.heads.settings import NamedSettings, Settings, presets
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,9 @@ class Head(nn.Module):
     roles: ClassVar[tuple[str, ...]] = ("text", "image")
     reads: ClassVar[tuple[str, ...]] = ("pooled",)  # "pooled", "tokens" or both; the first is the default
     settings_type: ClassVar[type[Settings]] = Settings
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {"fast": {}, "paper": MMSD2_SCHEDULE}
-    by_dataset: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # Settings that follow the training set
-    ablations: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # The rows of `sarc ablate`
+    presets: ClassVar[NamedSettings] = presets()
+    by_dataset: ClassVar[NamedSettings] = {}  # Settings that follow the training set
+    ablations: ClassVar[NamedSettings] = {}  # The rows of `sarc ablate`
 
     def __init__(self, widths: Mapping[str, Width], settings: Settings) -> None:
         super().__init__()

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.heads.base import Batch, Head, Output, Targets, Width, cross_entropy
 from sarcasm_pipeline.heads.layers import Attention, Block, Embed, States, hidden_layer
-from sarcasm_pipeline.heads.settings import AS_PUBLISHED, AttentionSettings
+from sarcasm_pipeline.heads.settings import AS_PUBLISHED, AttentionSettings, NamedSettings
 
 # Each type of expert: the side that gives its queries, and the side that gives its keys and values.
 EXPERT_TYPES = {
@@ -67,8 +67,8 @@ class FusionAttention(nn.Module):
 class MMMoE(Head):
     reads = ("pooled", "tokens")
     settings_type = MMMoESettings
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
-        "fast": {},
+    presets: ClassVar[NamedSettings] = {
+        "fast": {"learning_rate": 3e-4, "input_dropout": 0.4},
         "paper": {
             **AS_PUBLISHED,
             "hidden": 768,
@@ -81,7 +81,7 @@ class MMMoE(Head):
             "weight_decay": 1e-5,
         },
     }
-    ablations: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+    ablations: ClassVar[NamedSettings] = {
         "w/o Text_Self": {"text_self": False},
         "w/o Image_Self": {"image_self": False},
         "w/o Cross_Text": {"text_guided": False},

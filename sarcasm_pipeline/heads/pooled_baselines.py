@@ -8,7 +8,7 @@ from torch import nn
 
 from sarcasm_pipeline.heads.base import Batch, Head, Output, Width
 from sarcasm_pipeline.heads.layers import hidden_layer
-from sarcasm_pipeline.heads.settings import LayerSettings, Settings
+from sarcasm_pipeline.heads.settings import LayerSettings, Settings, presets
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class ConcatMLP(Head):
     """One hidden layer over the joined sides."""
 
     settings_type = MLPSettings
+    presets = presets(learning_rate=3e-3)
 
     def __init__(self, widths: Mapping[str, Width], settings: MLPSettings) -> None:
         super().__init__(widths, settings)
@@ -50,21 +51,24 @@ class TextOnly(ConcatMLP):
 
 class ImageOnly(ConcatMLP):
     roles = ("image",)
+    presets = presets(learning_rate=3e-4, input_dropout=0.4)
 
 
 class LateFusion(Head):
-    """Each side is scored on its own, and a small network combines nothing but the two scores."""
+    """Each side is scored on its own, and a linear layer weighs the two scores and their product.
+
+    Without the product it could not tell sides that agree from sides that clash.
+    """
 
     settings_type = MLPSettings
 
     def __init__(self, widths: Mapping[str, Width], settings: MLPSettings) -> None:
         super().__init__(widths, settings)
         self.sides = nn.ModuleDict({"text": TextOnly(widths, settings), "image": ImageOnly(widths, settings)})
-        self.combine = hidden_layer(2, 32, dropout=0.0)
-        self.classify = nn.Linear(32, 1)
+        self.classify = nn.Linear(3, 1)
+        nn.init.ones_(self.classify.weight)
 
     def forward(self, batch: Batch) -> Output:
-        scores = {f"logit/{side}": head(batch).logits for side, head in self.sides.items()}
-        both = torch.stack(list(scores.values()), 1)
-        fused = self.combine(both)
-        return Output(both.sum(1) + self.classify(fused).squeeze(1), fused, scores)
+        text, image = (head(batch).logits.float() for head in self.sides.values())
+        fused = torch.stack([text, image, text * image], 1)
+        return Output(self.classify(fused).squeeze(1), fused, {"logit/text": text, "logit/image": image})

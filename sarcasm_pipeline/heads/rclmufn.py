@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from sarcasm_pipeline.heads.base import Batch, Head, Output, Width
 from sarcasm_pipeline.heads.layers import Block, Embed, States, hidden_layer
-from sarcasm_pipeline.heads.settings import MMSD2_SCHEDULE, AttentionSettings
+from sarcasm_pipeline.heads.settings import AttentionSettings, NamedSettings, presets
 
 _OTHER_SIDE = {"image": "text", "text": "image"}
 
@@ -85,18 +85,9 @@ class RCLMuFN(Head):
     roles = ("text", "image", "aux_text", "aux_image")
     reads = ("pooled", "tokens")
     settings_type = RCLMuFNSettings
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
-        "fast": {},
-        "paper": {
-            **MMSD2_SCHEDULE,
-            "hidden": 768,
-            "attention_heads": 8,
-            "feed_forward": 2048,
-            "dropout": 0.1,
-        },
-    }
-    by_dataset: ClassVar[Mapping[str, Mapping[str, Any]]] = {"mmsd": {"alpha": 0.9, "beta": 0.5, "gamma": 0.3}}
-    ablations: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+    presets = presets(paper={"hidden": 768, "attention_heads": 8, "feed_forward": 2048, "dropout": 0.1})
+    by_dataset: ClassVar[NamedSettings] = {"mmsd": {"alpha": 0.9, "beta": 0.5, "gamma": 0.3}}
+    ablations: ClassVar[NamedSettings] = {
         "w/o RCLM": {"context_image": False, "context_text": False, "deep_co_attention": False},
         "w/o MuFFM": {"multiplex": False},
         "w/o SFIM": {"shallow_image": False, "shallow_text": False},

@@ -116,6 +116,14 @@ MMSD2_SCHEDULE = {
 }
 
 
+NamedSettings = Mapping[str, Mapping[str, Any]]
+
+
+def presets(paper: Mapping[str, Any] | None = None, **fast: Any) -> NamedSettings:
+    """A head's two presets: what `fast` changes of the defaults, and `paper` of MMSD2.0's schedule."""
+    return {"fast": fast, "paper": {**MMSD2_SCHEDULE, **(paper or {})}}
+
+
 def _convert(name: str, kind: type, text: str) -> Any:
     try:
         value = _BOOLEANS[text.lower()] if kind is bool else kind(text)

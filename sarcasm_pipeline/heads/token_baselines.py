@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +9,7 @@ from torch.nn import functional as F
 
 from sarcasm_pipeline.heads.base import Batch, Features, Head, Output, Targets, Width, cross_entropy
 from sarcasm_pipeline.heads.layers import Block, Embed, hidden_layer
-from sarcasm_pipeline.heads.settings import MMSD2_SCHEDULE, AttentionSettings, LayerSettings
+from sarcasm_pipeline.heads.settings import AttentionSettings, LayerSettings, presets
 
 
 class TextCNN(Head):
@@ -19,10 +18,7 @@ class TextCNN(Head):
     roles = ("text",)
     reads = ("tokens",)
     settings_type = LayerSettings
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
-        "fast": {},
-        "paper": {**MMSD2_SCHEDULE, "hidden": 100, "dropout": 0.5},
-    }
+    presets = presets(paper={"hidden": 100, "dropout": 0.5})
 
     def __init__(self, widths: Mapping[str, Width], settings: LayerSettings) -> None:
         super().__init__(widths, settings)
@@ -50,10 +46,7 @@ class BiLSTM(Head):
     roles = ("text",)
     reads = ("tokens",)
     settings_type = LayerSettings
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
-        "fast": {},
-        "paper": {**MMSD2_SCHEDULE, "hidden": 256, "dropout": 0.5},
-    }
+    presets = presets(paper={"hidden": 256, "dropout": 0.5})
 
     def __init__(self, widths: Mapping[str, Width], settings: LayerSettings) -> None:
         super().__init__(widths, settings)
@@ -84,10 +77,7 @@ class MultiViewCLIP(Head):
 
     reads = ("tokens",)
     settings_type = MultiViewSettings
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
-        "fast": {},
-        "paper": {**MMSD2_SCHEDULE, "hidden": 512, "attention_heads": 8, "dropout": 0.1},
-    }
+    presets = presets(paper={"hidden": 512, "attention_heads": 8, "dropout": 0.1})
 
     def __init__(self, widths: Mapping[str, Width], settings: MultiViewSettings) -> None:
         super().__init__(widths, settings)

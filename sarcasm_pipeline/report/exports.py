@@ -8,8 +8,17 @@ from sarcasm_pipeline.report.tables import Table
 
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
-    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}",
-    "<": "$<$", ">": "$>$", "±": r"$\pm$", "→": r"$\to$", "[": "{[}", "*": "{*}", "\n": " ",
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "|": r"\textbar{}",
+    "<": "$<$",
+    ">": "$>$",
+    "±": r"$\pm$",
+    "→": r"$\to$",
+    "[": "{[}",
+    "*": "{*}",
+    "\n": " ",
 }
 
 

@@ -1,0 +1,69 @@
+import shutil
+
+import pytest
+import torch
+from hypothesis import settings
+
+from sarcasm_pipeline.data.synthetic import write_posts
+from sarcasm_pipeline.extraction.extract import Request, extract
+from tests import support, tiny
+
+settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(autouse=True)
+def _work_in_a_fresh_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def bert(tmp_path_factory):
+    return tiny.text_model(tmp_path_factory.mktemp("bert", numbered=False))
+
+
+@pytest.fixture(scope="session")
+def resnet(tmp_path_factory):
+    return tiny.image_model(tmp_path_factory.mktemp("resnet", numbered=False))
+
+
+@pytest.fixture(scope="session")
+def clip(tmp_path_factory):
+    return tiny.clip(tmp_path_factory.mktemp("clip", numbered=False))
+
+
+@pytest.fixture
+def rows(tmp_path):
+    return support.make_posts(tmp_path)
+
+
+@pytest.fixture
+def posts(tmp_path, rows):
+    return support.write_csv(tmp_path / "posts.csv", rows)
+
+
+@pytest.fixture(scope="session")
+def demo_cache(tmp_path_factory, clip, bert, resnet):
+    """The demo's posts through tiny encoders, with tokens: four roles' worth. Tests only read it."""
+    folder = tmp_path_factory.mktemp("demo")
+    encoders = [str(bert), str(resnet), str(clip)]
+    return extract(Request(encoders, write_posts(folder), cache_dir=folder / "cache", tokens=True)).caches[0]
+
+
+@pytest.fixture(scope="session")
+def _benchmark_caches(tmp_path_factory, clip, bert, resnet):
+    folder = tmp_path_factory.mktemp("benchmarks")
+    data = support.write_benchmarks(folder / "data")
+    extract(Request([str(clip), str(bert), str(resnet)], data, cache_dir=folder / "cache", tokens=True))
+    return folder
+
+
+@pytest.fixture
+def benchmarks(tmp_path, _benchmark_caches):
+    """Small stand-ins for data/, cache/mmsd.h5 and cache/mmsd2.h5 in the working folder."""
+    shutil.copytree(_benchmark_caches, tmp_path, dirs_exist_ok=True)

@@ -1,0 +1,31 @@
+"""The CUDA path: autocast, loss scaling and deterministic kernels."""
+
+from pathlib import Path
+
+import pytest
+import torch
+
+from sarcasm_pipeline.extraction import extract
+from sarcasm_pipeline.heads.registry import HEADS
+from sarcasm_pipeline.runs.folder import Run
+from tests.support import QUICK, cosines, features, sarc, sarc_json
+
+pytestmark = pytest.mark.gpu
+
+
+def test_fp16_features_agree_with_the_cpus(posts, clip, bert, resnet, monkeypatch):
+    command = ("extract", "--encoder", clip, "--encoder", bert, "--encoder", resnet, "--data", posts, "--tokens")
+    sarc(*command, "--cache-dir", "gpu")
+    assert {stream["fingerprint"]["precision"] for stream in sarc_json("info", "gpu/posts.h5")["streams"]} == {"fp16"}
+    monkeypatch.setattr(extract, "default_device", lambda: torch.device("cpu"))
+    sarc(*command, "--cache-dir", "cpu")
+    on_cpu = features("cpu/posts.h5")
+    assert all(cosines(values, on_cpu[name]).min() > 0.999 for name, values in features("gpu/posts.h5").items())
+
+
+@pytest.mark.parametrize(("head", "kind"), [(name, kind) for name, head in HEADS.items() for kind in head.reads])
+def test_a_seed_gives_the_same_weights_twice(demo_cache, head, kind):
+    command = ("train", "--head", head, "--cache", demo_cache, *QUICK, "--set", f"tokens={kind == 'tokens'}")
+    assert sarc_json(*command, "--out", "a")["provenance"]["device"] == torch.cuda.get_device_name()
+    sarc(*command, "--out", "b", "--memory", 0)
+    assert Run(Path("a")).outcome() == Run(Path("b")).outcome()

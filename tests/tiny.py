@@ -9,6 +9,7 @@ import torch
 import transformers as tf
 
 from sarcasm_pipeline.data import synthetic
+from sarcasm_pipeline.encoders.checkpoints import POOLING
 
 CORPUS = [
     *(mood for moods in synthetic.MOODS.values() for mood in moods),
@@ -75,3 +76,10 @@ def siglip(folder):
     torch.manual_seed(0)
     tf.SiglipModel(tf.SiglipConfig(text_config=text, vision_config=EYES)).save_pretrained(folder)
     return folder
+
+
+def model(folder, model_type):
+    folder.mkdir()
+    if model_type in ("clip", "siglip"):
+        return {"clip": clip, "siglip": siglip}[model_type](folder)
+    return (text_model if "text" in POOLING[model_type] else image_model)(folder, model_type)

@@ -36,6 +36,11 @@ if TYPE_CHECKING:
 @click.option("--skip-bad-images", is_flag=True, help="Leave out posts with missing or unreadable pictures.")
 @click.option("--limit", type=options.COUNT, metavar="N", help="A seeded, stratified N posts of each split.")
 @click.option("--tokens", is_flag=True, help="Also keep each token's state, and a 4×4 grid of image patches.")
+@click.option(
+    "--precision",
+    type=click.Choice(["fp32", "int8"], case_sensitive=False),
+    help="int8 is faster on a CPU, and slightly less exact.  [default: fp16 on CUDA, else fp32]",
+)
 def extract(**request: Any) -> Reply:
     """Run frozen encoders over posts, into a cache."""
     from sarcasm_pipeline.extraction.extract import Request, extract

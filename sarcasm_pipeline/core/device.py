@@ -14,8 +14,8 @@ def default_precision(device: torch.device) -> str:
     return "fp16" if device.type == "cuda" else "fp32"
 
 
-def autocast(device: torch.device) -> torch.autocast:
-    return torch.autocast(device.type, dtype=torch.float16, enabled=default_precision(device) == "fp16")
+def autocast(device: torch.device, precision: str = "fp16") -> torch.autocast:
+    return torch.autocast(device.type, dtype=torch.float16, enabled=precision == default_precision(device) == "fp16")
 
 
 def to_device(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:

@@ -8,6 +8,7 @@ from sarcasm_pipeline.core.files import json_digest
 from sarcasm_pipeline.core.posts import VIEW_SIDES
 
 LOCAL = "local folder"  # Stands for the checkpoint's id: a folder is known by its files, wherever it lies.
+INT8_SUFFIX = "-int8"
 THIRDS = "masked means at 1/3, 2/3 and all of the depth"
 TOKEN_STATES = "last-layer token states"
 GRID = 4
@@ -32,6 +33,10 @@ class Fingerprint:
     @property
     def tokens(self) -> bool:
         return self.pooling in (TOKEN_STATES, PATCH_GRID)
+
+    @property
+    def int8(self) -> bool:
+        return self.precision == "int8"
 
     @property
     def layers(self) -> int:

@@ -10,10 +10,12 @@ Item = TypeVar("Item")
 Done = TypeVar("Done")
 
 
-def map_ahead(function: Callable[[Item], Done], items: Iterable[Item], ahead: int) -> Iterator[Done]:
-    """Like `map`, with threads that stay at most `ahead` items in front of the caller."""
+def map_ahead(
+    function: Callable[[Item], Done], items: Iterable[Item], ahead: int, pool: ThreadPoolExecutor | None = None
+) -> Iterator[Done]:
+    """Like `map`, with threads that stay at most `ahead` items in front of the caller. It closes `pool`."""
     pending: deque[Future[Done]] = deque()
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
+    with pool or ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
         try:
             for item in items:
                 pending.append(pool.submit(function, item))

@@ -24,13 +24,13 @@ NAMED = {
 
 _JOINT = {"text": "projected embedding", "image": "projected embedding"}
 _TEXT_TYPES = ("bert", "distilbert", "roberta", "xlm-roberta", "mpnet", "electra", "albert", "modernbert")
+CONVOLUTIONAL = ("resnet", "convnext")
 # Model type → its towers → how each is pooled.
 POOLING = {
     "clip": _JOINT,
     "siglip": _JOINT,
     **{model_type: {"text": THIRDS} for model_type in _TEXT_TYPES},
-    "resnet": {"image": "global average"},
-    "convnext": {"image": "global average"},
+    **{model_type: {"image": "global average"} for model_type in CONVOLUTIONAL},
     "vit": {"image": "class token"},
     "dinov2": {"image": "class token"},
 }

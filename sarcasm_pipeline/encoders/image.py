@@ -8,10 +8,12 @@ import numpy as np
 import torch
 import transformers
 from PIL import Image
+from torch import nn
 from torch.nn import functional as F
 
 from sarcasm_pipeline.core.device import to_device
 from sarcasm_pipeline.core.streams import GRID, Fingerprint
+from sarcasm_pipeline.encoders.checkpoints import CONVOLUTIONAL, POOLING
 from sarcasm_pipeline.encoders.tower import Feature, Tower, to_numpy
 
 _PICTURES_PER_BATCH = {"cpu": 4, "cuda": 128}
@@ -21,7 +23,8 @@ _LONGEST_ASPECT = 32
 class ImageTower(Tower[np.ndarray]):
     def __init__(self, source: str, fingerprint: Fingerprint, device: torch.device, tokens: bool) -> None:
         super().__init__(source, fingerprint, device, tokens)
-        self.batch_size = _PICTURES_PER_BATCH[device.type]
+        # A batch's size changes the last bit of a sum, and int8's rounding would magnify that.
+        self.batch_size = 1 if self.int8 else _PICTURES_PER_BATCH[self.device.type]
         # Left to choose, transformers resizes differently when torchvision happens to be installed.
         self.processor = self._load(transformers.AutoImageProcessor, backend="pil")
 
@@ -39,13 +42,25 @@ class ImageTower(Tower[np.ndarray]):
 
     @property
     def _convolutional(self) -> bool:
-        return self.model_type in ("resnet", "convnext")
+        return self.model_type in CONVOLUTIONAL
+
+    def _tuned(self, model: Any) -> Any:
+        """Fold each batch norm into its convolution, and keep channels last, as the fast kernels want them."""
+        for layer in list(model.modules()):
+            if isinstance(getattr(layer, "normalization", None), nn.BatchNorm2d):
+                layer.convolution = nn.utils.fuse_conv_bn_eval(layer.convolution, layer.normalization)
+                layer.normalization = nn.Identity()
+            elif isinstance(layer, nn.ReLU):
+                layer.inplace = True
+        return model.to(memory_format=torch.channels_last) if self._convolutional else model
 
     def _forward(self, model: Any, batch: Sequence[np.ndarray]) -> list[Feature]:
-        output = model(pixel_values=to_device(torch.from_numpy(np.stack(batch)), self.device))
+        pixels = to_device(torch.from_numpy(np.stack(batch)), self.device)
+        layout = torch.channels_last if self._convolutional else torch.contiguous_format
+        output = model(pixel_values=pixels.contiguous(memory_format=layout))
         if self.model_type == "clip":
             pooled = output.image_embeds
-        elif self.fingerprint.pooling == "class token":
+        elif POOLING[self.model_type]["image"] == "class token":
             pooled = output.last_hidden_state[:, 0]
         else:
             pooled = output.pooler_output.flatten(1)

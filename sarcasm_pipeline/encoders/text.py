@@ -1,7 +1,8 @@
 """Texts to features, in batches of nearly equal length."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import groupby, islice
 from typing import Any
 
 import torch
@@ -40,25 +41,19 @@ class TextTower(Tower[list[int]]):
         sample = texts[:: max(1, len(texts) // 2000)]
         return sum(map(len, self.tokenize(sample))) * self.config.hidden_size * len(texts) // len(sample)
 
-    def encode(self, texts: Sequence[str], advance: Callable[[int], None] = lambda count: None) -> list[Feature]:
-        ids = self.tokenize(texts)
-        features: dict[int, Feature] = {}
-        for batch in self._batches([self._padded_length(len(row)) for row in ids]):
-            features.update(zip(batch, self.run([ids[index] for index in batch]), strict=True))
-            advance(len(batch))
-        return [features[index] for index in range(len(texts))]
+    def batches(self, texts: Mapping[str, str]) -> Iterator[dict[str, list[int]]]:
+        """The token ids of `texts`, by key, longest first, in batches of about equally many tokens."""
+        ids = sorted(zip(texts, self.tokenize(list(texts.values())), strict=True), key=lambda item: -len(item[1]))
+        # Padding changes the last bit of a sum, and int8's rounding would magnify that.
+        groups = groupby(ids, key=lambda item: self.int8 and self._padded_length(len(item[1])))
+        for _, group in groups:
+            for key, longest in group:
+                size = max(1, _TOKENS_PER_BATCH[self.device.type] // self._padded_length(len(longest)))
+                yield {key: longest, **dict(islice(group, size - 1))}
 
     def _padded_length(self, longest: int) -> int:
         # SigLIP pools the last of all its positions, so shorter padding would change its output.
         return self.limit if self.model_type == "siglip" else longest
-
-    def _batches(self, lengths: Sequence[int]) -> Iterator[list[int]]:
-        order = sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
-        start = 0
-        while start < len(order):
-            size = max(1, _TOKENS_PER_BATCH[self.device.type] // lengths[order[start]])
-            yield order[start : start + size]
-            start += size
 
     def _forward(self, model: Any, batch: Sequence[list[int]]) -> list[Feature]:
         lengths = [len(row) for row in batch]

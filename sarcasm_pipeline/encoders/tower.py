@@ -1,7 +1,8 @@
 """Load one tower of a checkpoint, and run batches through it."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +16,9 @@ from sarcasm_pipeline.core.device import autocast
 from sarcasm_pipeline.core.errors import InputError, SarcError
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.streams import LOCAL, Fingerprint
+from sarcasm_pipeline.core.threads import map_ahead
 from sarcasm_pipeline.encoders.checkpoints import download_error, folder_revision
+from sarcasm_pipeline.encoders.int8 import quantize
 
 _TOWER_CLASSES = {
     ("clip", "text"): "CLIPTextModelWithProjection",
@@ -23,6 +26,8 @@ _TOWER_CLASSES = {
     ("siglip", "text"): "SiglipTextModel",
     ("siglip", "image"): "SiglipVisionModel",
 }
+
+_MOST_LANES = 8  # More would queue for the interpreter's lock.
 
 Input = TypeVar("Input")
 
@@ -37,7 +42,9 @@ class Tower(Generic[Input]):
     """The text or the image side of a checkpoint. The weights load when the first batch needs them."""
 
     def __init__(self, source: str, fingerprint: Fingerprint, device: torch.device, tokens: bool) -> None:
-        self.source, self.fingerprint, self.device, self.tokens = source, fingerprint, device, tokens
+        self.source, self.fingerprint, self.tokens = source, fingerprint, tokens
+        self.int8 = fingerprint.int8
+        self.device = torch.device("cpu") if self.int8 else device
         self._local = fingerprint.checkpoint == LOCAL
         self._most: int | None = None  # The largest batch that fits, once one has not.
         if self._local and folder_revision(Path(source)) != fingerprint.revision:
@@ -69,7 +76,31 @@ class Tower(Generic[Input]):
                 f"{self.source} lacks {len(missing)} of its weights, such as {missing[0]}, "
                 "which would be left random. Use a complete checkpoint."
             )
-        return model.eval().to(self.device)
+        model = self._tuned(model.eval().requires_grad_(False))
+        if self.int8:
+            quantize(model)
+        return model.to(self.device)
+
+    def encode(self, batches: Iterable[Mapping[str, Input]]) -> Generator[dict[str, Feature], None, None]:
+        """Each batch's features, by key, while the caller goes on reading and writing.
+
+        A CPU runs several batches side by side, which wastes less than all its threads sharing each operation.
+        """
+        threads = torch.get_num_threads()
+        lanes = 1 if self.device.type == "cuda" else max(n for n in range(1, _MOST_LANES + 1) if threads % n == 0)
+
+        def loaded(batch: Mapping[str, Input]) -> Mapping[str, Input]:
+            _ = self.model  # Once, on the caller's thread, and only if there is a batch.
+            return batch
+
+        def work(batch: Mapping[str, Input]) -> dict[str, Feature]:
+            return dict(zip(batch, self.run(list(batch.values())), strict=True))
+
+        pool = ThreadPoolExecutor(lanes, initializer=torch.set_num_threads, initargs=(threads // lanes,))
+        try:
+            yield from map_ahead(work, map(loaded, batches), 2 * lanes, pool)
+        finally:
+            torch.set_num_threads(threads)
 
     def run(self, batch: Sequence[Input]) -> list[Feature]:
         """Encode a batch. If it does not fit the device, halve it, and every later one."""
@@ -78,7 +109,7 @@ class Tower(Generic[Input]):
         while len(features) < len(batch):
             part = batch[len(features) :][: self._most]
             try:
-                with torch.inference_mode(), autocast(self.device):
+                with torch.inference_mode(), autocast(self.device, self.fingerprint.precision):
                     features += self._forward(model, part)
             except torch.OutOfMemoryError as error:
                 if len(part) == 1:
@@ -89,6 +120,10 @@ class Tower(Generic[Input]):
                 self._most = len(part) // 2
                 note(f"Out of memory: going on with batches of {self._most}.")
         return features
+
+    def _tuned(self, model: Any) -> Any:
+        """The same function, rearranged to run faster."""
+        return model
 
     def _forward(self, model: Any, batch: Sequence[Input]) -> list[Feature]:
         raise NotImplementedError

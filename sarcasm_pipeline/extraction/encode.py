@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from itertools import islice
 from pathlib import Path
 from typing import TypeVar
@@ -28,16 +29,33 @@ Item = TypeVar("Item")
 
 def run_jobs(jobs: Sequence[Job], device: torch.device, cache_dir: Path) -> Iterator[dict[str, str]]:
     """Encode job after job. After each, yield why pictures failed to decode, by content key."""
-    towers = [_open_tower(job, device) for job in jobs]
+    towers = [open_tower(job, device) for job in jobs]
     _state_disk_space(jobs, towers, cache_dir)
     for job in jobs:
-        tower = towers.pop(0)  # Let go of each model before the next one loads.
-        yield _encode_texts(job, tower) if isinstance(tower, TextTower) else _encode_pictures(job, tower)
+        yield run_job(job, towers.pop(0))  # Each model is let go before the next one loads.
 
 
-def _open_tower(job: Job, device: torch.device) -> TextTower | ImageTower:
+def open_tower(job: Job, device: torch.device) -> TextTower | ImageTower:
     kind = TextTower if job.fingerprint.tower == "text" else ImageTower
     return kind(job.source, job.fingerprint, device, job.tokens)
+
+
+def run_job(job: Job, tower: TextTower | ImageTower) -> dict[str, str]:
+    bad: dict[str, str] = {}
+    if isinstance(tower, TextTower):
+        unit, shard_size, encoded = "texts", TEXTS_PER_SHARD, tower.encode(_text_batches(job, tower))
+    else:
+        unit, shard_size, encoded = "pictures", PICTURES_PER_SHARD, tower.encode(_picture_batches(job, tower, bad))
+    features: dict[str, Feature] = {}
+    with progress(f"{job.encoder}: {unit}", len(job.texts) + len(job.pictures), unit) as advance, closing(encoded):
+        for batch in encoded:
+            features |= batch
+            if len(features) >= shard_size:
+                _write(job, features)
+                features = {}
+            advance(len(batch))
+    _write(job, features)
+    return bad
 
 
 def _state_disk_space(jobs: Sequence[Job], towers: Sequence[TextTower | ImageTower], cache_dir: Path) -> None:
@@ -57,19 +75,16 @@ def _state_disk_space(jobs: Sequence[Job], towers: Sequence[TextTower | ImageTow
         note(message)
 
 
-def _encode_texts(job: Job, tower: TextTower) -> dict[str, str]:
+def _text_batches(job: Job, tower: TextTower) -> Iterator[dict[str, list[int]]]:
     # Shards of like length leave almost no padding. Dealing them out of order keeps the time left honest.
     shards = list(_chunks(sorted(job.texts, key=lambda key: len(job.texts[key])), TEXTS_PER_SHARD))
-    with progress(f"{job.encoder}: texts", len(job.texts), "texts") as advance:
-        for number in np.random.default_rng(0).permutation(len(shards)):
-            keys = shards[number]
-            _write(job, dict(zip(keys, tower.encode([job.texts[key] for key in keys], advance), strict=True)))
-    return {}
+    for number in [*np.random.default_rng(0).permutation(len(shards) - 1), -1]:
+        yield from tower.batches({key: job.texts[key] for key in shards[number]})
 
 
-def _encode_pictures(job: Job, tower: ImageTower) -> dict[str, str]:
+def _picture_batches(job: Job, tower: ImageTower, bad: dict[str, str]) -> Iterator[dict[str, np.ndarray]]:
+    """Pictures as the model takes them. Why one could not be decoded goes into `bad`."""
     keys = {picture: key for key, picture in job.pictures.items()}
-    bad: dict[str, str] = {}
 
     def prepare(item: tuple[Picture, bytes | BadPicture]) -> tuple[str, np.ndarray | None]:
         picture, data = item
@@ -83,18 +98,8 @@ def _encode_pictures(job: Job, tower: ImageTower) -> dict[str, str]:
             bad[keys[picture]] = str(problem)
             return keys[picture], None
 
-    features: dict[str, Feature] = {}
-    with progress(f"{job.encoder}: pictures", len(keys), "pictures") as advance:
-        prepared = map_ahead(prepare, read_pictures(keys), ahead=2 * tower.batch_size)
-        for batch in _chunks(prepared, tower.batch_size):
-            if sound := {key: pixels for key, pixels in batch if pixels is not None}:
-                features.update(zip(sound, tower.run(list(sound.values())), strict=True))
-            if len(features) >= PICTURES_PER_SHARD:
-                _write(job, features)
-                features = {}
-            advance(len(batch))
-    _write(job, features)
-    return bad
+    prepared = map_ahead(prepare, read_pictures(keys), ahead=2 * tower.batch_size)
+    yield from map(dict, _chunks(((key, pixels) for key, pixels in prepared if pixels is not None), tower.batch_size))
 
 
 def _write(job: Job, features: dict[str, Feature]) -> None:

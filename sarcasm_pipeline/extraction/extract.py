@@ -14,7 +14,7 @@ from sarcasm_pipeline.data.sampling import sample
 from sarcasm_pipeline.data.sources import read_datasets
 from sarcasm_pipeline.encoders.checkpoints import find_checkpoint
 from sarcasm_pipeline.extraction.picture_check import key_pictures, without_bad_pictures
-from sarcasm_pipeline.extraction.plan import at_precision, merge_streams, plan_jobs, views_of
+from sarcasm_pipeline.extraction.plan import at_precision, merge_streams, plan_jobs, streams_of, views_of
 from sarcasm_pipeline.store.index import Cache, Placement, read_cache, write_cache
 from sarcasm_pipeline.store.shards import Shelf
 
@@ -37,6 +37,7 @@ class Request:
     skip_bad_images: bool = False
     limit: int | None = None
     tokens: bool = False
+    precision: str | None = None  # "fp32" or "int8"; by default fp16 on CUDA, and fp32 on a CPU
 
     def index(self, dataset: Dataset) -> Path:
         return self.cache_dir / f"{dataset.name}.h5"
@@ -60,12 +61,11 @@ def extract(request: Request) -> Extracted:
     datasets = _check_content(datasets, {view for of in views.values() for view in of}, had, sound, request)
 
     device = default_device()
-    precision = default_precision(device)
+    precision = "fp32" if request.precision == "fp32" else default_precision(device)
     asked = [
-        Stream(checkpoint.name, checkpoint.source, view, checkpoint.fingerprint(tower, precision, tokens))
-        for checkpoint, towers in views.items()
-        for view, tower in towers.items()
-        for tokens in ((False, True) if request.tokens else (False,))
+        stream
+        for checkpoint, of in views.items()
+        for stream in streams_of(checkpoint, of, request.precision or precision, request.tokens)
     ]
     shelves = functools.cache(functools.partial(Shelf, request.cache_dir))
     streams = {

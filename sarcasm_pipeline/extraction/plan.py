@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 
 from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.posts import Dataset, Picture
-from sarcasm_pipeline.core.streams import Fingerprint, Stream
-from sarcasm_pipeline.encoders.checkpoints import Checkpoint
+from sarcasm_pipeline.core.progress import note
+from sarcasm_pipeline.core.streams import INT8_SUFFIX, Fingerprint, Stream
+from sarcasm_pipeline.encoders.checkpoints import CONVOLUTIONAL, Checkpoint
 from sarcasm_pipeline.store.shards import Shelf
 
 Shelves = Callable[[Fingerprint], Shelf]
@@ -18,7 +19,7 @@ class Job:
 
     encoder: str
     source: str
-    fingerprint: Fingerprint  # Of the pooled features.
+    fingerprint: Fingerprint  # Of its first shelf. The others differ only in their pooling.
     shelves: list[Shelf] = field(default_factory=list)
     texts: dict[str, str] = field(default_factory=dict)  # By content key, like `pictures`.
     pictures: dict[str, Picture] = field(default_factory=dict)
@@ -44,6 +45,19 @@ def views_of(checkpoint: Checkpoint, image_source: str) -> dict[str, str]:
     return views
 
 
+def streams_of(checkpoint: Checkpoint, views: Mapping[str, str], precision: str, tokens: bool) -> list[Stream]:
+    """In int8 an encoder has other features, and so another name."""
+    if precision == "int8" and checkpoint.model_type in CONVOLUTIONAL:
+        note(f"int8 is for transformers, so {checkpoint.name} runs in fp32.")
+        precision = "fp32"
+    name = checkpoint.name + (INT8_SUFFIX if precision == "int8" else "")
+    return [
+        Stream(name, checkpoint.source, view, checkpoint.fingerprint(tower, precision, of_tokens))
+        for view, tower in views.items()
+        for of_tokens in ((False, True) if tokens else (False,))
+    ]
+
+
 def merge_streams(had: Sequence[Stream], asked: Sequence[Stream]) -> list[Stream]:
     """The cache's streams in their order, then the new ones.
 
@@ -56,7 +70,8 @@ def merge_streams(had: Sequence[Stream], asked: Sequence[Stream]) -> list[Stream
         same = [
             old
             for old in streams
-            if old.source == new.source or (old.fingerprint.checkpoint, old.fingerprint.revision) == model
+            if (old.source == new.source or (old.fingerprint.checkpoint, old.fingerprint.revision) == model)
+            and old.fingerprint.int8 == new.fingerprint.int8
         ]
         if same:
             new = replace(new, encoder=same[0].encoder)
@@ -73,8 +88,8 @@ def merge_streams(had: Sequence[Stream], asked: Sequence[Stream]) -> list[Stream
 
 
 def at_precision(stream: Stream, dataset: Dataset, precision: str, shelves: Shelves) -> Stream:
-    """A complete stream stays as it was made. One with gaps is made at this device's precision."""
-    if stream.fingerprint.precision == precision:
+    """A complete stream stays as it was made. One with gaps is made at `precision`, fp16 or fp32."""
+    if stream.fingerprint.precision == precision or stream.fingerprint.int8:
         return stream
     shelf = shelves(stream.fingerprint)
     if all(key in shelf for post in dataset.posts if (key := post.key(stream.view))):
@@ -86,10 +101,10 @@ def plan_jobs(datasets: Sequence[Dataset], streams: Mapping[str, Sequence[Stream
     """Pictures come first, so that one that fails to decode is found early."""
     jobs: dict[Fingerprint, Job] = {}
     for dataset in datasets:
-        # A stream of tokens always follows its pooled one, and joins its job: one pass gives both.
+        # A stream of tokens joins the job of its pooled one: one pass gives both.
         for stream in streams[dataset.name]:
             fingerprint, shelf = stream.fingerprint, shelves(stream.fingerprint)
-            tower = replace(fingerprint.portable(), pooling="")
+            tower = replace(fingerprint, pooling="")
             job = jobs.setdefault(tower, Job(stream.encoder, stream.source, fingerprint))
             if shelf not in job.shelves:
                 job.shelves.append(shelf)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sarcasm_pipeline.core.errors import InputError, unknown
 from sarcasm_pipeline.core.files import relative_path
-from sarcasm_pipeline.core.streams import LOCAL, Stream
+from sarcasm_pipeline.core.streams import INT8_SUFFIX, LOCAL, Stream
 from sarcasm_pipeline.runs.record import Input
 from sarcasm_pipeline.store.index import Cache
 
@@ -93,8 +93,9 @@ def _names(cache: Cache) -> str:
 
 
 def _line_for(cache: Cache, stream: Stream, tokens: bool) -> str:
-    encoder = _short(stream.source) if stream.fingerprint.checkpoint == LOCAL else stream.encoder
-    return _extract_line(cache, encoder, stream.view, tokens)
+    local, int8 = stream.fingerprint.checkpoint == LOCAL, stream.fingerprint.int8
+    encoder = _short(stream.source) if local else stream.encoder.removesuffix(INT8_SUFFIX if int8 else "")
+    return _extract_line(cache, encoder, stream.view, tokens) + (" --precision int8" if int8 else "")
 
 
 def _extract_line(cache: Cache, encoder: str, view: str, tokens: bool = False) -> str:

@@ -58,9 +58,24 @@ def test_only_the_needed_tower_loads(clip):
     assert not [name for name, _ in text_tower(clip).model.named_parameters() if "vis" in name]
 
 
+def test_batches_side_by_side_give_the_same_features_and_restore_the_threads(bert):
+    tower, before = text_tower(bert), torch.get_num_threads()
+    batches = [next(tower.batches({str(n): "a view " * n})) for n in range(1, 12)]
+    torch.set_num_threads(2)
+    try:
+        together = list(tower.encode(batches))
+        assert torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(before)
+    for batch, features in zip(batches, together, strict=True):
+        (key,) = batch
+        assert features[key].pooled == pytest.approx(tower.run([batch[key]])[0].pooled, abs=1e-5)
+
+
 def test_a_batch_that_does_not_fit_is_halved(bert, monkeypatch):
-    tower, texts = text_tower(bert), [f"view {' '.join(str(number))}" for number in range(20)]
-    expected, forward, sizes, room = tower.encode(texts), tower._forward, [], 6
+    tower = text_tower(bert)
+    texts = tower.tokenize([f"view {' '.join(str(number))}" for number in range(20)])
+    expected, forward, sizes, room = tower.run(texts), tower._forward, [], 6
 
     def cramped(model, batch):
         sizes.append(len(batch))
@@ -69,8 +84,8 @@ def test_a_batch_that_does_not_fit_is_halved(bert, monkeypatch):
         return forward(model, batch)
 
     monkeypatch.setattr(tower, "_forward", cramped)
-    assert cosines([one.pooled for one in tower.encode(texts)], [one.pooled for one in expected]).min() > 0.99999
+    assert cosines([one.pooled for one in tower.run(texts)], [one.pooled for one in expected]).min() > 0.99999
     assert sizes == [20, 10, 5, 5, 5, 5]
     room = 0
     with pytest.raises(SarcError, match="does not fit"):
-        tower.encode(texts)
+        tower.run(texts)

@@ -80,12 +80,7 @@ def assert_parity(encoder, source):
 
 @pytest.mark.parametrize("model_type", POOLING)
 def test_every_model_type_matches_transformers(model_type, tmp_path):
-    folder = tmp_path / "model"
-    folder.mkdir()
-    if model_type in ("clip", "siglip"):
-        getattr(tiny, model_type)(folder)
-    else:
-        (tiny.text_model if "text" in POOLING[model_type] else tiny.image_model)(folder, model_type)
+    folder = tiny.model(tmp_path / "model", model_type)
     assert_parity(folder, folder)
 
 

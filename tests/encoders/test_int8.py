@@ -1,0 +1,57 @@
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from sarcasm_pipeline.encoders.checkpoints import CONVOLUTIONAL, POOLING
+from sarcasm_pipeline.encoders.int8 import Int8Linear
+from tests import tiny
+from tests.support import QUICK, cosines, features, refusal, sarc, sarc_json, write_csv
+
+pytestmark = pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), reason="int8 needs AVX2")
+INT8 = ("--precision", "int8")
+
+
+def test_each_row_is_scaled_on_its_own():
+    torch.manual_seed(0)
+    linear = torch.nn.Linear(64, 32).requires_grad_(False)
+    rows = torch.randn(5, 64) * torch.tensor([[1.0], [1000], [0.001], [0], [1]]) + torch.tensor([[0.0]] * 4 + [[50]])
+    layer = Int8Linear(linear)
+    assert torch.equal(layer(rows), torch.cat([layer(row[None]) for row in rows]))
+    assert ((layer(rows) - linear(rows)).norm(dim=1) / linear(rows).norm(dim=1)).max() < 0.015
+
+
+def assert_close_to_fp32_and_independent_of_the_batch(encoder, rows):
+    command = ("extract", "--encoder", encoder, "--data")
+    sarc(*command, "posts.csv")
+    sarc(*command, "posts.csv", *INT8)
+    sarc(*command, write_csv(Path("one.csv"), rows[3:4]), *INT8, "--cache-dir", "alone")
+    together, alone = features("cache/posts.h5"), features("alone/one.h5")
+    assert len(together) == 2 * len(alone)
+    for name, values in alone.items():
+        exact = together[name.replace("-int8", "")]
+        assert cosines(together[name], exact).mean() >= 0.99 and not np.array_equal(together[name], exact)
+        np.testing.assert_allclose(values[0], together[name][3], rtol=2e-3, atol=1e-5)
+
+
+@pytest.mark.parametrize("model_type", [name for name in POOLING if name not in CONVOLUTIONAL])
+def test_int8_is_close_to_fp32_and_independent_of_the_batch(model_type, posts, rows, tmp_path):
+    assert_close_to_fp32_and_independent_of_the_batch(tiny.model(tmp_path / "model", model_type), rows)
+
+
+@pytest.mark.pretrained
+def test_so_it_is_with_real_weights(posts, rows):
+    assert_close_to_fp32_and_independent_of_the_batch("minilm", rows)
+
+
+def test_a_run_on_int8_features_refuses_others(posts, bert, resnet):
+    command = ("extract", "--encoder", bert, "--encoder", resnet, "--data", posts)
+    assert "resnet runs in fp32" in sarc(*command, *INT8).stderr
+    about = sarc_json("train", "--head", "linear", "--cache", "cache/posts.h5", "--out", "run", *QUICK)
+    assert about["encoders"] == {"text": "bert-int8", "image": "resnet"}
+    sarc(*command, "--cache-dir", "exact")
+    scoring = ("eval", "--run", "run", "--cache", "exact/posts.h5")
+    sarc(*shlex.split(refusal(*scoring).splitlines()[-1])[1:])
+    assert sarc_json(*scoring)["results"][0]["posts"] == 6

@@ -1,1 +1,1 @@
-"""sarc beside its peers. Run a module with `python -m benchmarks.NAME`."""
+"""sarc beside its peers: `python -m benchmarks --help`."""

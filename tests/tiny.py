@@ -45,14 +45,16 @@ def image_model(folder, model_type="resnet"):
     return folder
 
 
-def clip(folder, seed=0):
+def clip(folder, seed=0, body=None, projection=40):
     tokenizer = tf.CLIPTokenizer().train_new_from_iterator(CORPUS * 3, 900, show_progress=False)
     tokenizer.save_pretrained(folder)
     tf.CLIPImageProcessorPil(size={"shortest_edge": 32}, crop_size=SQUARE).save_pretrained(folder)
     special = {name: getattr(tokenizer, name) for name in ("bos_token_id", "eos_token_id", "pad_token_id")}
-    text = {**BODY, **special, "vocab_size": len(tokenizer)}
+    text, vision = {**BODY, **special, "vocab_size": len(tokenizer), **(body or {})}, {**EYES, **(body or {})}
     torch.manual_seed(seed)
-    tf.CLIPModel(tf.CLIPConfig(text_config=text, vision_config=EYES, projection_dim=40)).save_pretrained(folder)
+    tf.CLIPModel(tf.CLIPConfig(text_config=text, vision_config=vision, projection_dim=projection)).save_pretrained(
+        folder
+    )
     return folder
 
 

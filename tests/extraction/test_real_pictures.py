@@ -1,8 +1,8 @@
-import numpy as np
 import pytest
 
+from benchmarks.alignment import own_picture_share
 from sarcasm_pipeline.data.sources import read_datasets
-from tests.support import BENCHMARKS, cosines, features, needs_benchmarks, sarc, write_csv
+from tests.support import BENCHMARKS, needs_benchmarks, sarc, write_csv
 
 
 @needs_benchmarks
@@ -16,7 +16,5 @@ def test_siglip_puts_a_real_posts_text_nearest_its_own_picture(tmp_path):
         if post.id in have
     ]
     sarc("extract", "--encoder", "siglip-b16", "--data", write_csv(tmp_path / "real.csv", rows), "--limit", 24)
-    cached = features("cache/real.h5")
-    similar = cosines(cached["siglip-b16:text"][:, None], cached["siglip-b16:pixels"])
     # Misaligned rows would give one half.
-    assert (np.diag(similar)[:, None] > similar).sum() / (24 * 23) > 0.75
+    assert own_picture_share(tmp_path / "cache" / "real.h5", "siglip-b16") > 0.75

@@ -73,6 +73,8 @@ def training(function: Function) -> Function:
         from sarcasm_pipeline.studies.requests import Choices
         from sarcasm_pipeline.training.train import Workspace
 
+        if epochs and "epochs" in settings:
+            raise click.UsageError("The epochs are given twice. Keep --epochs or --set.")
         choices = Choices(preset, {**settings, **({"epochs": epochs} if epochs else {})}, roles)
         return function(choices=choices, workspace=Workspace(runs_dir, memory and memory * 10**6), **rest)
 

@@ -3,6 +3,7 @@
 import functools
 import json
 import sys
+import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -35,6 +36,11 @@ def command(name: str) -> Callable[[Callable[..., Reply]], click.Command]:
                 _fail(str(error), 2 if isinstance(error, InputError) else 1, as_json)
             except OSError as error:
                 _fail(f"{error}. Finished work is kept: put that right, and run the command again.", 1, as_json)
+            except click.ClickException:
+                raise
+            except Exception as error:  # A fault in sarc or in a user's head, which the traceback locates.
+                traceback.print_exc()
+                _fail(f"{type(error).__name__}: {error}", 1, as_json)
             else:
                 click.echo(json.dumps(reply.document, indent=1)) if as_json else _show(reply.shown)
 

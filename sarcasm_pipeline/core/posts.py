@@ -59,6 +59,10 @@ class Post:
         words = self.words(view)
         return content_key(words.encode()) if words else ""
 
+    def mark(self) -> int:
+        """63 bits that tell this post, by its id and text, from others."""
+        return int(content_key(f"{self.id!a} {self.key('text')}".encode())[:16], 16) >> 1
+
 
 @dataclass(frozen=True, slots=True)
 class Skipped:

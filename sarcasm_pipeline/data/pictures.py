@@ -1,7 +1,9 @@
 """Fetch a picture's bytes, and decode them as a person would see them."""
 
 import io
+import struct
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 
@@ -54,7 +56,8 @@ def decode_picture(data: bytes) -> Image.Image:
     picture = _open(data)
     try:
         picture.load()
-        ImageOps.exif_transpose(picture, in_place=True)
+        with suppress(SyntaxError, ValueError, struct.error):  # Viewers, too, ignore EXIF that they cannot read.
+            ImageOps.exif_transpose(picture, in_place=True)
         if picture.mode == "F" or picture.mode.startswith("I"):
             picture = _to_eight_bits(picture)
         if picture.has_transparency_data:

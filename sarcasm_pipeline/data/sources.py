@@ -36,7 +36,7 @@ def read_datasets(data: Path, only: str | None = None, image_dir: Path | None = 
     if data.is_file():
         if only:
             raise InputError(f"--dataset picks a benchmark from a folder, and {data} is a file. Leave it out.")
-        return [read_table(data, image_dir)]
+        return [_compared_with_published(read_table(data, image_dir), data)]
     if not data.exists():
         raise InputError(f"{data} does not exist. " + ("Check the path." if data.suffix else FETCH_ADVICE))
     benchmarks = _Benchmarks(data, image_dir)
@@ -75,13 +75,7 @@ class _Benchmarks:
         clone_records = mmsd.mmsd_records if name == "mmsd" else mmsd.mmsd2_records
         records = clone_records if self._clones[name] else mmsd.parquet_records
         dataset = Dataset(name, self._complete(name, to_posts(folders[0], records(folders[0]), self._root)))
-        counts = [(split["posts"], split["sarcastic"]) for split in dataset.counts().values()]
-        if counts != PUBLISHED_COUNTS[name]:
-            note(
-                f"Warning: {name} in {folders[0]} has (posts, sarcastic) {counts} in train, valid and test, "
-                f"not the published {PUBLISHED_COUNTS[name]}. Its results will not be comparable."
-            )
-        return dataset
+        return _compared_with_published(dataset, folders[0])
 
     def _complete(self, name: str, posts: list[Post]) -> list[Post]:
         """Add tags and pictures: from --image-dir, else embedded in Parquet, else from `dataset_image/`."""
@@ -98,6 +92,16 @@ class _Benchmarks:
             )
             for post in posts
         ]
+
+
+def _compared_with_published(dataset: Dataset, source: Path) -> Dataset:
+    counts = [(split["posts"], split["sarcastic"]) for split in dataset.counts().values()]
+    if counts != (published := PUBLISHED_COUNTS.get(dataset.name, counts)):
+        note(
+            f"Warning: {dataset.name} in {source} has (posts, sarcastic) {counts} in train, valid and test, "
+            f"not the published {published}. Its results will not be comparable."
+        )
+    return dataset
 
 
 def _folders(root: Path, depth: int) -> Iterator[Path]:

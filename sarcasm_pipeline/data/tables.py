@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from sarcasm_pipeline.core.errors import InputError
-from sarcasm_pipeline.core.posts import Dataset
+from sarcasm_pipeline.core.posts import SPLITS, Dataset
 from sarcasm_pipeline.data.records import COLUMNS, REQUIRED, Record, plain_name, to_posts
 from sarcasm_pipeline.data.text_files import numbered_lines, parse_json, read_text
 
@@ -45,7 +45,7 @@ def _delimited(path: Path) -> Iterator[Record]:
         if not "".join(row).strip() or [plain_name(cell) for cell in row] == header:
             continue
         where = f"line {first}" if first == last else f"lines {first}-{last}"
-        if "".join(row[len(header) :]).strip() or len(row) < needed:
+        if "".join(row[width:]).strip() or len(row) < needed:
             raise InputError(
                 f"{path}, {where}: {len(row)} cells under {width} columns. Give every column a cell, "
                 f"and put double quotes around a text that contains {separator!r} or a line break."
@@ -76,12 +76,12 @@ def _rows(lines: list[str], above: int, separator: str, path: Path) -> Iterator[
 
 def _swallowed_rows(cells: dict[str, str], separator: str, columns: int) -> bool:
     """Whether two stray quotes have joined rows into one text, which is valid CSV and would lose posts."""
-    *whole_lines, _ = cells["text"].split("\n")
-    return any(
-        plain_name(cell) in ("train", "valid", "test")
-        for line in whole_lines
+    lines = cells["text"].split("\n")
+    return len(lines) > 1 and any(
+        plain_name(cell) in SPLITS
+        for line in lines
         if line.count(separator) >= columns - 2
-        for cell in line.split(separator)[1:]
+        for cell in line.split(separator)
     )
 
 

@@ -118,6 +118,11 @@ def _inspect_caches(datasets: Sequence[Dataset], request: Request) -> tuple[dict
                 f"{path} holds all the posts, and --limit would replace it with a sample. "
                 "Give the sample its own --cache-dir."
             )
+        if (before := cache.origin["--data"]) != str(request.data.resolve()):
+            note(
+                f"{path} was made from {before}, and now gets the posts of {request.data}. "
+                "To keep both, give each its own --cache-dir."
+            )
         had[dataset.name] = list(cache.streams)
         sound.update(post.picture_key for post in cache.dataset.posts)
     return had, sound

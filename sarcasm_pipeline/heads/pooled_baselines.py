@@ -61,6 +61,7 @@ class LateFusion(Head):
     """
 
     settings_type = MLPSettings
+    presets = presets(input_dropout=0.4)
 
     def __init__(self, widths: Mapping[str, Width], settings: MLPSettings) -> None:
         super().__init__(widths, settings)

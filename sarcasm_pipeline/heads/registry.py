@@ -100,6 +100,8 @@ def _from_file(path: Path, class_name: str) -> HeadKind:
         raise InputError(f"{path} defines no head. Derive {class_name} from sarcasm_pipeline.Head.")
     if class_name not in found:
         raise unknown(f"head in {path}:", class_name, found)
+    if isinstance(found[class_name].roles, str) or isinstance(found[class_name].reads, str):
+        raise InputError(f'In {class_name}, roles and reads must be tuples. One name needs a comma: ("text",).')
     for role in found[class_name].roles:
         if role not in ROLES:
             raise unknown(f"role in {class_name}:", role, ROLES)

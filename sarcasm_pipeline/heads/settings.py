@@ -24,7 +24,7 @@ class Settings:
     """A head's subclass adds its own, each with a default of type bool, int, float or str."""
 
     epochs: int = 5
-    patience: int = 2
+    patience: int = 3
     min_steps: int = 600
     batch_size: int = 128
     learning_rate: float = 1e-3
@@ -50,7 +50,7 @@ class Settings:
                 raise InputError(f"The setting {name} is {value!r}, and must be {wording}.")
 
     @classmethod
-    def parse(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+    def parse(cls, given: Mapping[str, Any], head: str = "this head") -> dict[str, Any]:
         """`given` under the settings' own names and in their types, also from text such as `lr=3e-4`."""
         kinds = {field.name: type(field.default) for field in fields(cls)}
         parsed = {}
@@ -58,7 +58,9 @@ class Settings:
             name = key.strip().lower().replace("-", "_")
             name = name if name in kinds else _ALIASES.get(name, name)
             if name not in kinds:
-                raise unknown("setting", key, kinds)
+                raise unknown(f"setting for {head}:", key, kinds)
+            if name in parsed:
+                raise InputError(f"The setting {name} is given twice, once as {key}. Keep one.")
             parsed[name] = _convert(name, kinds[name], str(value).strip())
         return parsed
 

@@ -18,7 +18,7 @@ class TextCNN(Head):
     roles = ("text",)
     reads = ("tokens",)
     settings_type = LayerSettings
-    presets = presets(paper={"hidden": 100, "dropout": 0.5})
+    presets = presets(paper={"hidden": 100, "dropout": 0.5}, learning_rate=3e-3)
 
     def __init__(self, widths: Mapping[str, Width], settings: LayerSettings) -> None:
         super().__init__(widths, settings)
@@ -46,7 +46,7 @@ class BiLSTM(Head):
     roles = ("text",)
     reads = ("tokens",)
     settings_type = LayerSettings
-    presets = presets(paper={"hidden": 256, "dropout": 0.5})
+    presets = presets(paper={"hidden": 256, "dropout": 0.5}, learning_rate=3e-3)
 
     def __init__(self, widths: Mapping[str, Width], settings: LayerSettings) -> None:
         super().__init__(widths, settings)

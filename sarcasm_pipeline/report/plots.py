@@ -114,7 +114,7 @@ def feature_maps(title: str, predictions: Seeds) -> Plot:
         for panel, (first, *_) in zip(panels, predictions.values(), strict=True):
             labels = first.labels[fused_rows(len(first.labels))]
             # The extra column of zeros lets a feature of one number be drawn too.
-            fused = np.pad(first.fused.astype(np.float32), ((0, 0), (0, 1)))
+            fused = np.pad(np.nan_to_num(first.fused).astype(np.float64), ((0, 0), (0, 1)))
             points = PCA(2, random_state=0).fit_transform(fused) if fused.std(0).any() else np.zeros((len(fused), 2))
             for label, (name, colour) in enumerate(zip(CLASSES, _COLOURS, strict=True)):
                 x, y = points[labels == label].T

@@ -1,6 +1,5 @@
 """Arrange stored studies into the report's sections."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,11 +12,11 @@ from sarcasm_pipeline.core.protocols import protocol_title
 from sarcasm_pipeline.report import plots
 from sarcasm_pipeline.report.mistakes import Mistakes, confident_mistakes
 from sarcasm_pipeline.report.published import SOURCES, ablation_beside_published, beside_published
+from sarcasm_pipeline.report.selection import current_studies, distinct_studies, main_results
 from sarcasm_pipeline.report.tables import (
     Table,
     by_protocol,
     differences_table,
-    inputs_of,
     overview_table,
     results_table,
     sweep_tables,
@@ -37,23 +36,26 @@ class Section:
 
 
 def build_sections(studies: Sequence[Study]) -> list[Section]:
-    results = _current_results(studies)
+    studies, outdated = current_studies(studies)
+    results = main_results(studies)
     groups = by_protocol(results)
     details = _Details()
     published = [table for group in groups if (table := beside_published(group))]
     sections = [
         Section("Results", [*([overview_table(results)] if len(groups) > 1 else []), *map(results_table, groups)]),
-        Section("Differences", [differences_table(study.results) for study in _latest(studies, "comparison")]),
+        Section("Differences", [differences_table(study.results) for study in distinct_studies(studies, "comparison")]),
         Section("Published", [*published, SOURCES] if published else []),
-        Section("Ablations", [part for study in _latest(studies, "ablation") for part in _ablation(study, details)]),
-        Section("Sweeps", [part for study in _latest(studies, "sweep") for part in _sweep(study)]),
+        Section(
+            "Ablations", [part for study in distinct_studies(studies, "ablation") for part in _ablation(study, details)]
+        ),
+        Section("Sweeps", [part for study in distinct_studies(studies, "sweep") for part in _sweep(study)]),
         Section("Learning curves", list(_learning_curves(results, details))),
         Section("Confusion", [plots.confusion_matrices(*found) for found in details.of_groups(groups)]),
         Section("Gates", [part for result in results for part in _gates(result, details.of(result))]),
         Section("Parameters", list(_parameters(results))),
         Section("Features", [plots.feature_maps(*found) for found in details.of_groups(groups)]),
         Section("Errors", [part for group in groups for part in _mistakes(group, details)]),
-        Section("Left out", list(details.problems)),
+        Section("Left out", [*outdated, *details.problems]),
     ]
     return [section for section in sections if section.parts]
 
@@ -89,36 +91,6 @@ class _Details:
         for group in groups:
             if found := {result.label: seeds for result in group if (seeds := self.of(result))}:
                 yield protocol_title(group[0].protocol), found
-
-
-def _current_results(studies: Sequence[Study]) -> list[Result]:
-    """The newest result of each recipe, unless an older one has the same runs and more seeds besides."""
-    current: dict[tuple[str, str, str], Result] = {}
-    for study in studies:
-        for result in study.results if study.kind == "comparison" else []:
-            key = result.protocol, result.label, _condition(result)
-            if key not in current or not _predictions([result]) < _predictions([current[key]]):
-                current[key] = result
-    conditions = Counter(label for label, _ in {key[1:] for key in current})
-    return [
-        replace(result, label=f"{label} [{condition}]") if conditions[label] > 1 else result
-        for (_, label, condition), result in sorted(current.items(), key=lambda item: item[0][0])
-    ]
-
-
-def _condition(result: Result) -> str:
-    return inputs_of([result]) + (f"; a sample of {result.posts:,}" if result.sample else "")
-
-
-def _predictions(results: Sequence[Result]) -> set[str]:
-    return {run.predictions for result in results for run in result.runs}
-
-
-def _latest(studies: Sequence[Study], kind: str) -> list[Study]:
-    """The studies of a kind that compare something, less those that a larger one contains."""
-    own = [study for study in studies if study.kind == kind and (len(study.results) > 1 or kind == "sweep")]
-    kept = [s for s in own if not any(_predictions(s.results) < _predictions(other.results) for other in own)]
-    return sorted(kept, key=lambda study: (study.results[0].head, study.results[0].protocol))
 
 
 def _ablation(study: Study, details: _Details) -> Iterator[Part]:

@@ -42,10 +42,10 @@ def inputs_of(results: Sequence[Result]) -> str:
 
 
 def by_protocol(results: Sequence[Result]) -> list[list[Result]]:
-    """Results that may share a table. A sample does not stand beside the whole."""
-    groups: dict[tuple[str, int], list[Result]] = {}
+    """Results that may share a table. Those of other posts, such as a sample, stand apart."""
+    groups: dict[tuple[str, str], list[Result]] = {}
     for result in results:
-        groups.setdefault((result.protocol, result.posts), []).append(result)
+        groups.setdefault((result.protocol, result.data_digest), []).append(result)
     return list(groups.values())
 
 
@@ -61,6 +61,10 @@ def conditions(results: Sequence[Result]) -> list[str]:
             notes.append(
                 f"{result.protocol}: skipped for bad pictures: {result.skipped:,} {result.split} posts, "
                 f"and {result.skipped_in_training:,} in training."
+            )
+        if result.seen_in_training:
+            notes.append(
+                f"Leak: {result.label} was trained or validated on {result.seen_in_training:,} of these posts."
             )
     return list(dict.fromkeys(notes))
 

@@ -1,12 +1,13 @@
 """A run's folder: its record, history, checkpoint and weights."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import torch
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
@@ -84,16 +85,32 @@ class Run:
         self._write_record(replace(self.record(), outcome=outcome))
         (self.path / "checkpoint.safetensors").unlink(missing_ok=True)
 
+    def remember_posts(self, marks: Sequence[int]) -> None:
+        write_tensors(self.path / "seen.safetensors", {"marks": torch.tensor(marks)})
+
+    def count_seen(self, marks: Sequence[int]) -> int:
+        """How many of these posts the run was trained or validated on."""
+        path = self.path / "seen.safetensors"
+        try:
+            return int(torch.isin(torch.tensor(marks), load_file(path)["marks"]).sum())
+        except (FileNotFoundError, SafetensorError) as error:
+            raise self._damaged(path) from error
+
     def outcome(self) -> Outcome:
+        """Of a run that is finished, and whose weights are whole."""
         if (outcome := self.record().outcome) is None:
             raise SarcError(f"{self.path} has not finished training. Run the same `sarc train` to resume it.")
+        path = self.path / "model.safetensors"
+        if not path.is_file() or file_digest(path) != outcome.weights_sha256:
+            raise self._damaged(path)
         return outcome
 
     def weights(self) -> dict[str, Tensor]:
-        path, outcome = self.path / "model.safetensors", self.outcome()
-        if not path.is_file() or file_digest(path) != outcome.weights_sha256:
-            raise DamagedError(f"{path} is missing or damaged. Restore it, or delete {self.path} and train again.")
-        return load_file(path)
+        self.outcome()
+        return load_file(self.path / "model.safetensors")
+
+    def _damaged(self, path: Path) -> DamagedError:
+        return DamagedError(f"{path} is missing or damaged. Restore it, or delete {self.path} and train again.")
 
     def _write_record(self, record: RunRecord) -> None:
         write_document(self.path / "run.json", "run", VERSION, record.to_json())

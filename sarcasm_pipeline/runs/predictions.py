@@ -31,7 +31,7 @@ def fused_rows(posts: int) -> np.ndarray:
 
 def write_predictions(path: Path, predictions: Predictions) -> None:
     """`path` gets a JSON line for each post, and a .safetensors file beside it gets the tensors."""
-    tensors = {"fused": predictions.fused.astype(np.float16), **predictions.extras}
+    tensors = {"fused": predictions.fused, **{f"extras/{name}": values for name, values in predictions.extras.items()}}
     write_tensors(path.with_suffix(".safetensors"), {k: torch.from_numpy(v) for k, v in tensors.items()})
     rows = zip(predictions.ids, predictions.labels.tolist(), predictions.probabilities.tolist(), strict=True)
     lines = (json.dumps({"id": id, "true_label": label, "probability": p}) + "\n" for id, label, p in rows)
@@ -41,9 +41,10 @@ def write_predictions(path: Path, predictions: Predictions) -> None:
 def read_predictions(path: Path) -> Predictions:
     try:
         rows = [json.loads(line) for line in path.read_bytes().splitlines()]
-        extras = load_file(path.with_suffix(".safetensors"))
+        tensors = load_file(path.with_suffix(".safetensors"))
     except (FileNotFoundError, SafetensorError, ValueError) as error:
         raise DamagedError(f"{path} is missing or damaged. Run the `sarc eval` that made it again.") from error
     ids, labels, probabilities = ([row[key] for row in rows] for key in ("id", "true_label", "probability"))
-    fused = extras.pop("fused")
+    fused = tensors.pop("fused")
+    extras = {name.removeprefix("extras/"): values for name, values in tensors.items()}
     return Predictions(ids, np.array(labels), np.array(probabilities), extras, fused)

@@ -1,5 +1,6 @@
 """Stored results, from which every table and plot is derived."""
 
+import os
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
@@ -43,7 +44,10 @@ class Result:
     label: str  # The row's name in a table
     split: str
     cache: str
+    data_digest: str  # Equal for results on the same posts, whatever their heads
+    recipe_digest: str  # Equal for results that differ only in their seeds or the posts scored
     posts: int
+    seen_in_training: int  # Test posts that the run was trained or validated on
     skipped: int  # Posts of this split that were left out for their pictures
     skipped_in_training: int
     sample: bool
@@ -98,7 +102,7 @@ def load_studies(runs: Path) -> list[Study]:
     for path in (runs / "results").glob("*.json"):
         body = read_document(path, "results", VERSION)
         study = Study(**{**body, "results": [Result.from_json(result) for result in body["results"]]})
-        studies.append(_with_paths(study, lambda path: str(runs / path)))
+        studies.append(_with_paths(study, lambda path: os.path.normpath(runs.resolve() / path)))
     return sorted(studies, key=lambda study: study.made)
 
 

@@ -55,13 +55,16 @@ class Cache:
 
 def read_cache(path: Path) -> Cache:
     if not path.is_file():
-        others = ", ".join(str(other) for other in sorted(path.parent.glob("*.h5")))
+        others = ", ".join(str(other) for other in sorted((path if path.is_dir() else path.parent).glob("*.h5")))
         raise InputError(
             f"There is no cache at {path}. Make it with `sarc extract --encoder NAME`"
             + (f", or use one of: {others}." if others else ".")
         )
     if not h5py.is_hdf5(path) and path.suffix != ".h5":
-        raise InputError(f"{path} is not a cache. `sarc extract --data {path} --encoder NAME` makes one.")
+        raise InputError(
+            f"{path} is not a cache, which is a .h5 file. If it holds posts, "
+            f"`sarc extract --data {path} --encoder NAME` makes one."
+        )
     try:
         with h5py.File(path, "r", locking=False) as file:
             check_format(path, file.attrs, "cache", VERSION)

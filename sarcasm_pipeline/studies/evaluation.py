@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sarcasm_pipeline.core.device import default_device
+from sarcasm_pipeline.core.files import json_digest
 from sarcasm_pipeline.core.protocols import Protocol, protocol_name
 from sarcasm_pipeline.core.wording import describe
 from sarcasm_pipeline.heads.registry import HeadKind
@@ -35,6 +36,8 @@ def evaluate_runs(
         write_predictions(run.path / name, predictions)
         metrics = measure(predictions.labels, predictions.probabilities)
         scored.append(SeedResult(run.record().seed, str(run.path), str(run.path / name), metrics))
+    posts = [cache.dataset.posts[row] for row in cache.dataset.rows(split)]
+    marks = [post.mark() for post in posts]
     return Result(
         protocol=protocol_name(record.dataset, cache.dataset.name),
         head=record.head,
@@ -43,7 +46,10 @@ def evaluate_runs(
         label=describe(record.head, record.preset, record.overrides),
         split=split,
         cache=str(cache.path),
-        posts=len(examples),
+        data_digest=json_digest([record.counts, marks, [post.label for post in posts]]),
+        recipe_digest=replace(record, seed=0).identity,
+        posts=len(posts),
+        seen_in_training=runs[0].count_seen(marks) if split == "test" else 0,
         skipped=cache.dataset.skipped_in(split),
         skipped_in_training=record.skipped,
         sample=bool(record.limit or cache.dataset.limit),

@@ -44,6 +44,8 @@ def describe_run(path: Path) -> dict[str, Any]:
 
     run = Run(path)
     record = run.record()
+    if record.outcome:
+        run.outcome()  # Checks the weights.
     return {
         "kind": "run",
         "run": str(path),

@@ -39,7 +39,11 @@ class Choices:
 
 
 def train_and_remember(recipe: Recipe, cache: Path, seed: int, workspace: Workspace, out: Path | None) -> Trained:
-    trained = train(recipe, read_cache(cache), seed, workspace, out)
+    cached = read_cache(cache)
+    trained = train(recipe, cached, seed, workspace, out)
+    pixels = [stream.name for stream in cached.streams if stream.view == "pixels"]
+    if pixels and trained.run.record().image_source == "tags" and "image" not in recipe.roles:
+        note(f"Image tags were added to this cache first. For its pictures, add --role image={pixels[0]}")
     asked = {"head": recipe.head.name, "head_code": recipe.head.code, "preset": recipe.preset, "seed": seed}
     workspace.library.remember(trained.run, {**asked, "overrides": recipe.overrides, "roles": recipe.roles})
     return trained
@@ -56,6 +60,6 @@ def recipes_to_compare(heads: Sequence[str], choices: Choices, workspace: Worksp
     # Overrides of one preset mean little in another.
     inherited = latest["overrides"] if choices.preset in (None, latest["preset"]) else {}
     roles = {**latest["roles"], **choices.roles}
-    recipe = Recipe(head, choices.preset or latest["preset"], {**inherited, **choices.overrides}, roles)
+    recipe = Recipe(head, choices.preset or latest["preset"], inherited, roles).changed(choices.overrides)
     note(f"Following the latest run: {describe(head.name, recipe.preset, recipe.overrides)}, seed {latest['seed']}.")
     return [recipe], latest["seed"]

@@ -16,7 +16,8 @@ def check_head(model: Model, examples: Examples) -> None:
     with torch.no_grad():
         together = _logits(model, examples, rows)
         alone = torch.cat([_logits(model, examples, rows[[number]]) for number in range(len(rows))])
-    if not torch.allclose(together, alone, rtol=1e-3, atol=1e-4):
+    tolerance = 1e-2 if together.is_cuda else 1e-4  # cuDNN rounds to TF32.
+    if not torch.allclose(together, alone, rtol=tolerance, atol=tolerance):
         raise InputError(
             f"{type(model.head).__name__} scores a post differently alone and in a batch (by up to "
             f"{(together - alone).abs().max():.2g}), which leaks labels from sorted test files. Look for "

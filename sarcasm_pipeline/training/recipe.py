@@ -28,13 +28,14 @@ class Recipe:
         for role in self.roles:
             if role not in head.roles:
                 raise unknown(f"role for {self.head.name}:", role, head.roles)
-        object.__setattr__(self, "overrides", head.settings_type.parse(self.overrides))
+        object.__setattr__(self, "overrides", head.settings_type.parse(self.overrides, self.head.name))
         features = "tokens" if self._as_given("").tokens else "pooled"
         if features not in head.reads:
             raise InputError(f"{self.head.name} does not read {features} features. Leave the tokens setting out.")
 
     def changed(self, overrides: Mapping[str, Any]) -> Self:
-        return replace(self, overrides={**self.overrides, **overrides})
+        parsed = self.head.type.settings_type.parse(overrides, self.head.name)
+        return replace(self, overrides={**self.overrides, **parsed})
 
     def settings(self, dataset: str, training_posts: int) -> Settings:
         """A few epochs of a small dataset are too few steps, so its epochs and patience are stretched."""

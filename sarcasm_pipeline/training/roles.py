@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sarcasm_pipeline.core.errors import InputError, unknown
 from sarcasm_pipeline.core.files import relative_path
-from sarcasm_pipeline.core.streams import INT8_SUFFIX, LOCAL, Stream
+from sarcasm_pipeline.core.streams import INT8_SUFFIX, LOCAL, Stream, image_source
 from sarcasm_pipeline.runs.record import Input
 from sarcasm_pipeline.store.index import Cache
 
@@ -106,8 +106,9 @@ def _extract_line(cache: Cache, encoder: str, view: str, tokens: bool = False) -
     if Path(cache.origin["--data"]).is_dir():
         words += ["--dataset", cache.dataset.name]
     words += ["--cache-dir", str(cache.path.parent)]
-    if view == "tags" or (view == "text" and any(stream.view == "tags" for stream in cache.streams)):
-        words += ["--image-source", "tags"]
+    source = image_source(cache.streams) if view == "text" else view
+    if source != "pixels":
+        words += ["--image-source", "none" if source == "none" else "tags"]
     if cache.dataset.limit:
         words += ["--limit", str(cache.dataset.limit)]
     flags = {"--skip-bad-images": cache.dataset.skipped, "--tokens": tokens}

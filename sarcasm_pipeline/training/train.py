@@ -96,10 +96,14 @@ def _fit(recipe: Recipe, record: RunRecord, cache: Cache, run: Run, memory: int 
     training, valid = load_examples(cache, record.inputs, _SPLITS, device, memory)
     with reproducibly(record.seed, device):
         model = Model(recipe.head.type, record.inputs, settings).to(device)
+        trainer = Trainer(model, settings, record.seed)
+        # Before, to fail early; and after, since fresh weights of zero hide a leak.
         if record.head_code:
             check_head(model, valid)
-        trainer = Trainer(model, settings, record.seed)
         trainer.fit(training, valid, run)
+        if record.head_code:
+            check_head(model, valid)
+    run.remember_posts([post.mark() for post in cache.dataset.posts if post.split in _SPLITS])
     write_predictions(run.path / predictions_path(record.inputs, cache, "valid"), predict(model, valid))
     parameters = sum(parameter.numel() for parameter in model.parameters())
     run.finish(model.state_dict(), trainer.history, trainer.best_epoch, parameters)

@@ -23,6 +23,7 @@ FORMS = {
     "16-bit TIFF": (encoded(DEEP_GREY, "TIFF"), (100, 100, 100)),
     "float TIFF": (encoded(Image.new("F", (6, 4), 0.4), "TIFF"), (102, 102, 102)),
     "animated GIF": (encoded(ORANGE, "GIF", save_all=True, append_images=[Image.new("RGB", (6, 4))]), (240, 120, 0)),
+    "broken EXIF": (encoded(ORANGE, exif=b"garbage!!"), (240, 120, 0)),
     "WebP": (encoded(ORANGE, "WEBP", lossless=True), (240, 120, 0)),
 }
 

@@ -72,6 +72,8 @@ def test_json_lines_keep_numbers_exact():
         (HEADER + "1,a,1", "line 2: 3 cells under 5 columns"),
         (HEADER + '1,"great,,1,train\n2,b,,0,test', "line 2: a quote is out of place"),
         (HEADER + '1,"great,,1,train\n2,six feet 2",,0,test', "lines 2-3: a quote at the start"),
+        ('id,label,split,text\n1,1,train,"so good\n2,0,train,6 ft 2"', "lines 2-3: a quote at the start"),
+        ("id,label,split,text,\n1,1,train,hi, there", "line 2: 5 cells under 4 columns"),
         (HEADER + "1," + "x" * 100_001 + ",,1,train", "longer than the limit"),
         ((HEADER + "1,café,,1,train").encode("cp1252"), "line 2: not UTF-8"),
     ],

@@ -61,3 +61,21 @@ def test_an_edited_head_is_not_mistaken_for_the_old_one(file, benchmarks):
 def test_a_faulty_head_is_refused_before_it_trains(file, demo_cache, old, new, message):
     file.write_text(file.read_text().replace(old, new))
     assert message in refusal("train", "--head", HEAD, "--cache", demo_cache)
+
+
+def test_a_leak_behind_weights_of_zero_is_found_after_training(file, demo_cache):
+    source = file.read_text().replace("self.mix(clash)", "self.mix(clash + clash.mean(0))")
+    file.write_text(
+        source.replace("\n    def forward", "        nn.init.zeros_(self.classify.weight)\n\n    def forward")
+    )
+    assert "alone and in a batch" in refusal("train", "--head", HEAD, "--cache", demo_cache, *QUICK, "--out", "run")
+    assert not sarc_json("info", "run")["finished"]
+
+
+def test_the_report_shows_only_the_edited_head_whatever_it_outputs(file, benchmarks):
+    command = ("eval", "--protocol", "mmsd", "--head", "linear", "--head", HEAD, *QUICK)
+    sarc(*command)
+    file.write_text(file.read_text().replace(", fused)", ', 1e9 * fused, {"fused": fused[:, 0]})'))
+    sarc(*command)
+    tables = [Path(path).name for path in sarc_json("report")["tables"] if "against" in path]
+    assert len(tables) == 3 and "An earlier clash.py:Clash" in Path("report/report.html").read_text()

@@ -45,10 +45,21 @@ def test_the_tables_hold_the_stored_figures(evaluated):
 
 
 def test_a_later_look_at_fewer_seeds_does_not_replace_a_result(evaluated):
-    for seeds in (2, 1):
-        sarc("eval", "--cache", "cache/posts.h5", "--head", "linear", "--seeds", seeds, *QUICK)
+    sarc("eval", "--cache", "cache/posts.h5", "--head", "linear", "--seeds", 2, *QUICK)
+    sarc("train", "--cache", "cache/posts.h5", "--head", "linear", "--seed", 7, *QUICK)
+    sarc("eval", "--cache", "cache/posts.h5")
     page()
     assert "±" in Path("report/tables/posts.csv").read_text().splitlines()[2].split('"')[2]
+
+
+def test_results_on_earlier_posts_are_left_out(evaluated, rows, clip):
+    sarc("extract", "--encoder", clip, "--data", write_csv(Path("posts.csv"), rows))
+    sarc("eval", "--cache", "cache/posts.h5", "--head", "text-only", *QUICK)
+    assert "An earlier mmmoe" in page()
+    assert [row[0][:9] for row in csv.reader(io.StringIO(Path("report/tables/posts.csv").read_text()))] == [
+        "head",
+        "text-only",
+    ]
 
 
 def test_a_deleted_run_or_cache_costs_only_its_figures(evaluated):

@@ -8,7 +8,7 @@ from sarcasm_pipeline.extraction import extract
 from sarcasm_pipeline.store.index import read_cache
 from sarcasm_pipeline.training.roles import assign_roles
 from tests import tiny
-from tests.support import QUICK, refusal, sarc, sarc_json
+from tests.support import QUICK, refusal, sarc, sarc_json, write_csv
 
 ROLES = ("text", "image", "aux_text", "aux_image")
 CACHE = "cache/posts.h5"
@@ -66,3 +66,11 @@ def test_a_run_on_fp32_features_accepts_fp16_ones(posts, bert, monkeypatch):
         sarc("extract", "--encoder", bert, "--data", posts, "--cache-dir", precision)
     sarc("train", "--head", "text-only", "--cache", "fp32/posts.h5", "--out", "run", *QUICK)
     assert sarc_json("eval", "--run", "run", "--cache", "fp16/posts.h5")["results"][0]["posts"] == 6
+
+
+def test_the_advised_line_works_for_posts_without_pictures(rows, clip):
+    path = write_csv(Path("posts.csv"), [{**row, "image": ""} for row in rows])
+    sarc("extract", "--encoder", clip, "--data", path, "--image-source", "none")
+    command = ("train", "--head", "textcnn", "--cache", CACHE, *QUICK)
+    sarc(*advised(refusal(*command)))
+    assert sarc_json(*command)["image_source"] == "none"

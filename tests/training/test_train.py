@@ -37,7 +37,7 @@ def test_a_seed_gives_the_same_result_twice(train):
 def test_a_run_folder_holds_the_whole_story(train):
     run = train("run")
     names = sorted(path.name for path in run.path.iterdir() if not path.name.startswith("."))
-    assert names == ["history.json", "model.safetensors", "predictions", "run.json"]
+    assert names == ["history.json", "model.safetensors", "predictions", "run.json", "seen.safetensors"]
     about = sarc_json("info", "run")
     assert about["settings"]["epochs"] == len(about["history"]) == 2
     assert about["provenance"]["torch"] == torch.__version__
@@ -81,6 +81,7 @@ def test_a_run_is_never_overwritten(train, demo_cache):
 def test_damaged_weights_are_refused(train, demo_cache):
     path = train("run").path / "model.safetensors"
     path.write_bytes(path.read_bytes()[:-1] + b"\x01")
+    assert "damaged" in refusal("info", "run", status=1)
     assert "damaged" in refusal("eval", "--run", "run", "--cache", demo_cache, status=1)
 
 
@@ -127,7 +128,9 @@ def test_training_stops_early_and_keeps_the_best_epoch(demo_cache, monkeypatch):
         return measured
 
     monkeypatch.setattr(loop.Trainer, "_validate", scripted_validation)
-    about = sarc_json("train", "--head", "linear", "--cache", demo_cache, "--epochs", 5, "--out", "run")
+    about = sarc_json(
+        "train", "--head", "linear", "--cache", demo_cache, "--epochs", 5, "--set", "patience=2", "--out", "run"
+    )
     assert (len(about["history"]), about["outcome"]["best_epoch"]) == (4, 2)
     torch.testing.assert_close(Run(Path("run")).weights(), states[1], rtol=0, atol=0)
 
@@ -169,6 +172,8 @@ def test_the_schedules():
         (("--set", "lr=nan"), "a number"),
         (("--set", "dropout=1"), "below 1"),
         (("--set", "hidden"), "KEY=VALUE"),
+        (("--set", "lr=1", "--set", "learning_rate=2"), "given twice"),
+        (("--epochs", "1", "--set", "epochs=2"), "given twice"),
         (("--preset", "slow"), "fast, paper"),
         (("--role", "aux_text=bert"), "Unknown role"),
     ],
@@ -193,3 +198,12 @@ def test_a_moved_cache_and_run_still_work(train, demo_cache):
     moved = shutil.copytree(demo_cache.parent, "elsewhere/cache") + "/synthetic.h5"
     again = sarc_json("eval", "--run", shutil.move("run", "elsewhere/model"), "--cache", moved)["results"][0]
     assert again["macro_f1"] == scores["macro_f1"] and read_cache(Path(moved)).dataset.name == "synthetic"
+
+
+def test_scoring_a_run_on_its_own_training_posts_is_called_a_leak(train, rows, posts, bert):
+    swapped = [{**row, "split": {"train": "test", "test": "train"}.get(row["split"], "valid")} for row in rows]
+    for path in (posts, write_csv(Path("swapped.csv"), swapped)):
+        sarc("extract", "--encoder", bert, "--data", path)
+    train("run", head="text-only", cache="cache/posts.h5")
+    assert "Leak" not in sarc("eval", "--run", "run", "--cache", "cache/posts.h5").stdout
+    assert "on 12 of these posts" in sarc("eval", "--run", "run", "--cache", "cache/swapped.h5").stdout

@@ -1,0 +1,79 @@
+"""Which of the stored studies, oldest first, a report shows."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sarcasm_pipeline.core.wording import describe
+from sarcasm_pipeline.report.tables import inputs_of
+from sarcasm_pipeline.runs.results import Result, Study
+
+
+def current_studies(studies: Sequence[Study]) -> tuple[list[Study], list[str]]:
+    """Without what later results have outdated, and a line on each thing left out.
+
+    A result is outdated once its cache's posts, or the code or training posts of its head, have changed.
+    """
+
+    def posts_of(result: Result) -> tuple[str, ...]:
+        return result.protocol, result.cache, result.split
+
+    def recipe_of(result: Result) -> tuple[str, ...]:
+        return result.protocol, result.cache, _name(result), _condition(result)
+
+    everything = [result for study in studies for result in study.results]
+    newest_posts = {posts_of(result): result.data_digest for result in everything}
+    newest_recipe = {recipe_of(result): result.recipe_digest for result in everything}
+    kept, outdated = [], []
+    for study in studies:
+        stale = [
+            result
+            for result in study.results
+            if (result.data_digest, result.recipe_digest)
+            != (newest_posts[posts_of(result)], newest_recipe[recipe_of(result)])
+        ]
+        outdated += [
+            f"An earlier {_name(r)} under {r.protocol}: the posts or the head have changed since." for r in stale
+        ]
+        if not stale:
+            kept.append(study)
+        elif study.kind == "comparison":  # Its other rows still hold, each on its own.
+            kept += [replace(study, results=[result]) for result in study.results if result not in stale]
+    return kept, list(dict.fromkeys(outdated))
+
+
+def main_results(studies: Sequence[Study]) -> list[Result]:
+    """For each recipe and protocol, the newest of the results with the most seeds."""
+    compared = [result for study in studies if study.kind == "comparison" for result in study.results]
+    rows: dict[tuple[str, ...], Result] = {}
+    for result in compared:
+        key = result.protocol, result.data_digest, result.label, _condition(result)
+        if key not in rows or len(result.runs) >= len(rows[key].runs):
+            rows[key] = result
+    conditions = Counter(label for label, _ in {key[2:] for key in rows})
+    return [
+        replace(result, label=f"{result.label} [{_condition(result)}]") if conditions[result.label] > 1 else result
+        for result in sorted(rows.values(), key=lambda result: result.protocol)
+    ]
+
+
+def distinct_studies(studies: Sequence[Study], kind: str) -> list[Study]:
+    """The studies of a kind that compare something, less those that one with as many seeds or more covers."""
+
+    def rows(study: Study) -> set[tuple[str, ...]]:
+        return {(r.protocol, r.data_digest, r.recipe_digest, r.against or "") for r in study.results}
+
+    own = [study for study in reversed(studies) if study.kind == kind and (len(study.results) > 1 or kind == "sweep")]
+    kept: list[Study] = []
+    for study in sorted(own, key=lambda study: (-len(study.results[0].runs), -len(study.results))):
+        if not any(rows(study) <= rows(other) for other in kept):
+            kept.append(study)
+    return sorted(kept, key=lambda study: (study.results[0].head, study.results[0].protocol))
+
+
+def _name(result: Result) -> str:
+    return describe(result.head, result.preset, result.overrides)
+
+
+def _condition(result: Result) -> str:
+    return inputs_of([result]) + (f"; a sample of {result.posts:,}" if result.sample else "")

@@ -68,7 +68,7 @@ class MMMoE(Head):
     reads = ("pooled", "tokens")
     settings_type = MMMoESettings
     presets: ClassVar[NamedSettings] = {
-        "fast": {"learning_rate": 3e-4, "input_dropout": 0.4},
+        "fast": {"weight_decay": 2.0, "mismatch_weight": 0.1},
         "paper": {
             **AS_PUBLISHED,
             "hidden": 768,

@@ -32,7 +32,7 @@ class ConcatMLP(Head):
     """One hidden layer over the joined sides."""
 
     settings_type = MLPSettings
-    presets = presets(learning_rate=3e-3)
+    presets = presets(learning_rate=3e-3, weight_decay=2.0)
 
     def __init__(self, widths: Mapping[str, Width], settings: MLPSettings) -> None:
         super().__init__(widths, settings)
@@ -51,7 +51,7 @@ class TextOnly(ConcatMLP):
 
 class ImageOnly(ConcatMLP):
     roles = ("image",)
-    presets = presets(learning_rate=3e-4, input_dropout=0.4)
+    presets = presets(learning_rate=3e-4, input_dropout=0.4, weight_decay=2.0)
 
 
 class LateFusion(Head):
@@ -61,7 +61,7 @@ class LateFusion(Head):
     """
 
     settings_type = MLPSettings
-    presets = presets(input_dropout=0.4)
+    presets = presets(input_dropout=0.4, weight_decay=2.0)
 
     def __init__(self, widths: Mapping[str, Width], settings: MLPSettings) -> None:
         super().__init__(widths, settings)

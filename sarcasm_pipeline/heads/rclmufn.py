@@ -85,7 +85,9 @@ class RCLMuFN(Head):
     roles = ("text", "image", "aux_text", "aux_image")
     reads = ("pooled", "tokens")
     settings_type = RCLMuFNSettings
-    presets = presets(paper={"hidden": 768, "attention_heads": 8, "feed_forward": 2048, "dropout": 0.1})
+    presets = presets(
+        paper={"hidden": 768, "attention_heads": 8, "feed_forward": 2048, "dropout": 0.1}, weight_decay=2.0
+    )
     by_dataset: ClassVar[NamedSettings] = {"mmsd": {"alpha": 0.9, "beta": 0.5, "gamma": 0.3}}
     ablations: ClassVar[NamedSettings] = {
         "w/o RCLM": {"context_image": False, "context_text": False, "deep_co_attention": False},

@@ -31,6 +31,7 @@ class Settings:
     weight_decay: float = 0.05
     schedule: str = "cosine"
     warmup: float = 0.0
+    least_share: float = 0.25
     calibrate: bool = True
     layers: str = "all"
     standardize: bool = True
@@ -41,6 +42,7 @@ class Settings:
         self.require(lambda value: value > 0, "above 0", "epochs", "patience", "batch_size", "learning_rate")
         self.require(lambda value: value >= 0, "0 or more", "min_steps", "weight_decay")
         self.require(lambda value: 0 <= value < 1, "at least 0 and below 1", "warmup", "input_dropout")
+        self.require(lambda value: 0 <= value <= 0.5, "from 0 to 0.5", "least_share")
         self.require(lambda value: value in ("cosine", "linear"), "cosine or linear", "schedule")
         self.require(lambda value: value in ("all", "last"), "all or last", "layers")
 
@@ -104,6 +106,7 @@ AS_PUBLISHED = {
     "input_dropout": 0.0,
     "calibrate": False,
     "min_steps": 0,
+    "least_share": 0.0,
 }
 # The schedule of MMSD2.0's authors, which RCLMuFN keeps. The baselines' `paper` presets use it too.
 MMSD2_SCHEDULE = {

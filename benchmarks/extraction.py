@@ -124,7 +124,7 @@ def gpu_clip(options: Options, device: Any = "cuda", count: int = 4096) -> None:
     device, (folder, model), random = torch.device(device), _random_clip(options), Random(0)
     files = [options.scratch / f"{number}.jpg" for number in range(count)]
     for path in files:
-        draw_scene(random.random() < 0.5, random).resize((1024, 768)).save(path)
+        draw_scene(random.random() < 0.5, random)[0].resize((1024, 768)).save(path)
     sarc = Sarc(folder, default_precision(device), files, options.scratch, device)
     dtype = torch.float16 if device.type == "cuda" else torch.float32
     model.to(device, dtype)

@@ -6,18 +6,37 @@ The names in `__all__` are the public Python interface. Every submodule is priva
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from sarcasm_pipeline.core.errors import InputError, SarcError
 from sarcasm_pipeline.core.version import VERSION as __version__
 
 if TYPE_CHECKING:
+    from sarcasm_pipeline.api import evaluate, extract, train
     from sarcasm_pipeline.heads.base import Features, Head, Output, Targets, Width
     from sarcasm_pipeline.heads.settings import Settings
+    from sarcasm_pipeline.inference.detector import Detector
 
-__all__ = ["Features", "Head", "Output", "Settings", "Targets", "Width", "__version__"]
+__all__ = [
+    "Detector",
+    "Features",
+    "Head",
+    "InputError",
+    "Output",
+    "SarcError",
+    "Settings",
+    "Targets",
+    "Width",
+    "__version__",
+    "evaluate",
+    "extract",
+    "train",
+]
 
 # Imported on first use, so that `sarc --help` does not wait for torch.
 _HOMES = {
+    **dict.fromkeys(("extract", "train", "evaluate"), "api"),
     **dict.fromkeys(("Features", "Head", "Output", "Targets", "Width"), "heads.base"),
     "Settings": "heads.settings",
+    "Detector": "inference.detector",
 }
 
 

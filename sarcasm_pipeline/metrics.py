@@ -2,19 +2,20 @@
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import average_precision_score, precision_recall_curve
 
-# `precision`, `recall` and `f1` are the sarcastic class's.
-METRICS = ("accuracy", "precision", "recall", "f1", "macro_f1")
+from sarcasm_pipeline.core.errors import InputError
+
 THRESHOLD = 0.5
 
 
-def decide(probabilities: np.ndarray) -> np.ndarray:
-    return probabilities >= THRESHOLD
+def decide(probabilities: np.ndarray, threshold: float = THRESHOLD) -> np.ndarray:
+    return probabilities >= threshold
 
 
-def outcomes(labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+def outcomes(labels: np.ndarray, probabilities: np.ndarray, threshold: float = THRESHOLD) -> np.ndarray:
     """[posts, 4]: whether each post is a true negative, false positive, false negative or true positive."""
-    return np.eye(4)[2 * labels.astype(int) + decide(probabilities)]
+    return np.eye(4)[2 * labels.astype(int) + decide(probabilities, threshold)]
 
 
 def from_counts(counts: np.ndarray) -> dict[str, np.ndarray]:
@@ -37,8 +38,25 @@ def from_counts(counts: np.ndarray) -> dict[str, np.ndarray]:
     }
 
 
-def measure(labels: np.ndarray, probabilities: np.ndarray) -> dict[str, float]:
-    return {name: float(value) for name, value in from_counts(outcomes(labels, probabilities).sum(0)).items()}
+def measure(labels: np.ndarray, probabilities: np.ndarray, threshold: float = THRESHOLD) -> dict[str, float]:
+    """Precision, recall, F1 and average precision are the sarcastic class's."""
+    scores = from_counts(outcomes(labels, probabilities, threshold).sum(0))
+    average = average_precision_score(labels, probabilities) if labels.any() else 0
+    return {name: float(value) for name, value in {**scores, "average_precision": average}.items()}
+
+
+def threshold_for(precision: float, labels: np.ndarray, probabilities: np.ndarray) -> float:
+    """The threshold that finds the most sarcastic posts among those that reach `precision` on these posts."""
+    precisions, recalls, thresholds = precision_recall_curve(labels, probabilities)
+    reached = np.flatnonzero(precisions[:-1] >= precision)
+    if not len(reached):
+        raise InputError(
+            f"No threshold reaches a precision of {precision:g} on the validation posts; the best is "
+            f"{precisions[:-1].max():.3f}. Lower the target, or train on more posts."
+        )
+    best = reached[recalls[reached] == recalls[reached].max()][-1]
+    # Half-way to the next score below, so that rounding cannot move a post across it.
+    return float(thresholds[best] + (thresholds[best - 1] if best else 0)) / 2
 
 
 def fit_calibration(logits: np.ndarray, labels: np.ndarray) -> tuple[float, float]:

@@ -4,8 +4,10 @@ import pytest
 import torch
 from hypothesis import settings
 
+from sarcasm_pipeline import train
 from sarcasm_pipeline.data.synthetic import write_posts
 from sarcasm_pipeline.extraction.extract import Request, extract
+from sarcasm_pipeline.store.index import read_cache
 from tests import support, tiny
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
@@ -67,3 +69,20 @@ def _benchmark_caches(tmp_path_factory, clip, bert, resnet):
 def benchmarks(tmp_path, _benchmark_caches):
     """Small stand-ins for data/, cache/mmsd.h5 and cache/mmsd2.h5 in the working folder."""
     shutil.copytree(_benchmark_caches, tmp_path, dirs_exist_ok=True)
+
+
+@pytest.fixture(scope="session")
+def demo_run(tmp_path_factory, demo_cache):
+    """MM-MoE, trained on `demo_cache`. Tests only read it."""
+    settings = {"hidden": 32, "epochs": 20, "batch_size": 32, "learning_rate": 3e-3, "input_dropout": 0}
+    return train(
+        demo_cache,
+        runs_dir=tmp_path_factory.mktemp("runs"),
+        settings=settings,
+        roles={"text": "bert", "image": "resnet"},
+    )
+
+
+@pytest.fixture(scope="session")
+def demo_posts(demo_cache):
+    return [post for post in read_cache(demo_cache).dataset.posts if post.split == "test"]

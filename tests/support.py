@@ -13,6 +13,10 @@ from click.testing import CliRunner
 from PIL import Image
 
 from sarcasm_pipeline.cli import main
+from sarcasm_pipeline.data.scenes import FRAME
+from sarcasm_pipeline.data.synthetic import MOODS
+from sarcasm_pipeline.inference.ensemble import Ensemble
+from sarcasm_pipeline.inference.explain import explain
 from sarcasm_pipeline.store.index import read_cache
 from sarcasm_pipeline.store.reader import StreamReader
 
@@ -106,3 +110,22 @@ def write_benchmarks(data, count=48):
 
 def code_blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+def assert_explains_the_demo(run, folder, posts):
+    """For most held-out posts, the mood word matters most, and the scene more than the background."""
+    ensemble, moods = Ensemble([Path(run)]), {*MOODS[True], *MOODS[False]}
+    with (folder / "synthetic.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if row["split"] == "test"][::5][:posts]
+    mood_first = scene_first = 0
+    for row in rows:
+        explained = explain(ensemble, ensemble.read(row["text"], folder / row["image"]))
+        strongest = max(explained["words"], key=lambda word: abs(word["effect"]))
+        mood_first += strongest["word"].strip(",!") in moods
+        left, top, right, bottom = map(int, row["scene_box"].split())
+        inside = np.zeros((FRAME, FRAME))
+        inside[top:bottom, left:right] = 1
+        scene = inside.reshape(4, FRAME // 4, 4, FRAME // 4).mean((1, 3)) > 0.5
+        effects = np.abs(explained["regions"])
+        scene_first += effects[scene].mean() > effects[~scene].mean()
+    assert min(mood_first, scene_first) >= 0.7 * posts, (mood_first, scene_first)

@@ -1,12 +1,16 @@
 """The `sarc` command: parse, call, print. Commands import the library late, so that --help is quick."""
 
+import io
+import sys
+
 import click
 
-from sarcasm_pipeline.cli import pipeline, studies
+from sarcasm_pipeline.cli import inference, pipeline, studies
 from sarcasm_pipeline.core.version import VERSION
 
 COMMANDS = [
     *(pipeline.demo, pipeline.extract, pipeline.train, studies.evaluate, pipeline.info),
+    *(inference.predict, inference.explain, inference.serve),
     *(studies.ablate, studies.sweep, studies.reproduce, studies.report),
 ]
 
@@ -17,5 +21,7 @@ def main() -> None:
     """Detect sarcasm in image+text posts.
 
     Frozen encoders run once (extract). Light heads then train on the cached features (train) and are
-    scored (eval). Start with `sarc demo`.
+    scored (eval). A run then scores new posts (predict). Start with `sarc demo`.
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows cannot take `→` or a post's emoji.
+        sys.stdout.reconfigure(errors="replace")

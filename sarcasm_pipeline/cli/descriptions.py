@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sarcasm_pipeline.core.wording import assignments
+from sarcasm_pipeline.core.wording import assignments, verdict_in_words
 from sarcasm_pipeline.report.tables import METRIC_TITLES, Table
 
 
@@ -44,6 +44,27 @@ def run_summary(about: dict[str, Any]) -> list[str]:
 
 def run_details(about: dict[str, Any]) -> list[str]:
     return [f"{key.title()}: {', '.join(assignments(about[key]))}" for key in ("settings", "provenance")]
+
+
+def explanation_summary(explanation: dict[str, Any]) -> list[str | Table]:
+    parts: list[str | Table] = [
+        verdict_in_words(explanation),
+        "An effect is the log-odds lost when a part is taken away: above 0, it speaks for sarcasm.",
+        Table("Sides", ["side", "effect"], [[side, f"{effect:+.2f}"] for side, effect in explanation["sides"].items()]),
+    ]
+    for key in ("words", "tags"):
+        if strongest := sorted(explanation[key], key=lambda word: -abs(word["effect"]))[:8]:
+            rows = [[word["word"], f"{word['effect']:+.2f}"] for word in strongest]
+            parts.append(Table(f"The strongest {key}", ["word", "effect"], rows))
+    if regions := explanation["regions"]:
+        rows = [
+            [name, *(f"{effect:+.2f}" for effect in row)]
+            for name, row in zip(("top", "", "", "bottom"), regions, strict=True)
+        ]
+        parts.append(Table("Picture regions", ["", "left", "", "", "right"], rows))
+    if gates := explanation["gates"]:
+        parts.append(Table("Gate", ["experts", "weight"], [[name, f"{weight:.1%}"] for name, weight in gates.items()]))
+    return parts
 
 
 def _caveats(about: dict[str, Any]) -> str:

@@ -21,6 +21,12 @@ Function = Callable[..., Any]
 
 cache_dir = click.option("--cache-dir", type=FOLDER, default="cache", help="The folder of caches.")
 runs_dir = click.option("--runs-dir", type=FOLDER, default="runs", help="The folder of runs and results.")
+image_dir = click.option("--image-dir", type=PATH, help="The folder of the pictures.")
+precision_target = click.option(
+    "--precision-target",
+    type=click.FloatRange(0, 1, min_open=True),
+    help="Decide at the threshold that has this precision on the validation posts, not at 0.5.",
+)
 
 
 def seeds(default: int) -> Callable[[Function], Function]:
@@ -37,6 +43,27 @@ def pairs(context: click.Context, parameter: click.Parameter, given: tuple[str, 
             raise click.BadParameter(f"{key} is given twice.")
         parsed[key] = value
     return parsed
+
+
+def layout(function: Function) -> Function:
+    """Add the flags that say how to read a file of posts. The command gets them as `layout`."""
+
+    @click.option(
+        "--column",
+        "columns",
+        multiple=True,
+        callback=pairs,
+        metavar="FIELD=NAME",
+        help="The column that holds id, text, image, label, split or image_tags.",
+    )
+    @click.option("--encoding", metavar="NAME", help="Of a text file, such as cp1252 or utf-16.  [default: UTF-8]")
+    @functools.wraps(function)
+    def call(columns: dict[str, str], encoding: str | None, **rest: Any) -> Any:
+        from sarcasm_pipeline.data.columns import Layout
+
+        return function(layout=Layout(columns, encoding or Layout.encoding), **rest)
+
+    return call
 
 
 def training(function: Function) -> Function:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from sarcasm_pipeline.core.errors import InputError, SarcError
+from sarcasm_pipeline.core.wording import printable
 
 if TYPE_CHECKING:
     from sarcasm_pipeline.report.tables import Table
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Reply:
-    document: dict[str, Any]  # For --json
+    document: dict[str, Any] | None  # For --json; None if the command has printed it already
     shown: "Sequence[str | Table]"  # For a person
 
 
@@ -34,6 +35,8 @@ def command(name: str) -> Callable[[Callable[..., Reply]], click.Command]:
                 _fail("Interrupted. Finished work is kept: run the same command to go on.", 1, as_json)
             except SarcError as error:
                 _fail(str(error), 2 if isinstance(error, InputError) else 1, as_json)
+            except BrokenPipeError:
+                raise  # As after `| head`: click leaves quietly.
             except OSError as error:
                 _fail(f"{error}. Finished work is kept: put that right, and run the command again.", 1, as_json)
             except click.ClickException:
@@ -42,7 +45,10 @@ def command(name: str) -> Callable[[Callable[..., Reply]], click.Command]:
                 traceback.print_exc()
                 _fail(f"{type(error).__name__}: {error}", 1, as_json)
             else:
-                click.echo(json.dumps(reply.document, indent=1)) if as_json else _show(reply.shown)
+                if not as_json:
+                    _show(reply.shown)
+                elif reply.document is not None:
+                    click.echo(json.dumps(reply.document, indent=1))
 
         made = click.command(name)(run)
         made.params.append(click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON document."))
@@ -76,7 +82,7 @@ def _show(parts: "Sequence[str | Table]") -> None:
         ]
         grid = Grid(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
         for row in part.rows:
-            grid.add_row(*row)
+            grid.add_row(*map(printable, row))
         console.print(f"\n{part.title}", style="bold")
         console.print(grid)
         for note in part.notes:

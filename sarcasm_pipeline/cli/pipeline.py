@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 @click.option("--data", type=options.PATH, default="data", help="The benchmarks' folder, or a file of posts.")
 @click.option("--dataset", type=click.Choice(list(BENCHMARKS), case_sensitive=False), help="Only this benchmark.")
 @options.cache_dir
-@click.option("--image-dir", type=options.PATH, help="The folder of the pictures.")
+@options.image_dir
 @click.option(
     "--image-source",
     type=click.Choice(["pixels", "tags", "none"], case_sensitive=False),
@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     type=click.Choice(["fp32", "int8"], case_sensitive=False),
     help="int8 is faster on a CPU, and slightly less exact.  [default: fp16 on CUDA, else fp32]",
 )
+@options.layout
 def extract(**request: Any) -> Reply:
     """Run frozen encoders over posts, into a cache."""
     from sarcasm_pipeline.extraction.extract import Request, extract
@@ -49,7 +50,7 @@ def extract(**request: Any) -> Reply:
     caches = [str(path) for path in done.caches]
     skipped = f" Skipped {done.skipped:,} posts." if done.skipped else ""
     return Reply(
-        {"caches": caches, "encoded": done.encoded, "reused": done.reused, "skipped": done.skipped},
+        {**vars(done), "caches": caches},
         [f"Encoded {done.encoded:,} texts and pictures, and reused {done.reused:,}.{skipped}", *caches],
     )
 
@@ -90,7 +91,7 @@ def info(path: Path) -> Reply:
 def demo(out: Path) -> Reply:
     """Extract, train and evaluate on synthetic posts.
 
-    It downloads MiniLM and ResNet-50 (190 MB), and takes about two minutes on two cores.
+    It downloads MiniLM and ResNet-50 (190 MB), and takes about a minute on two cores.
     """
     from sarcasm_pipeline.report.tables import results_table
     from sarcasm_pipeline.studies.demo import demo

@@ -23,7 +23,10 @@ _report_folder = click.option("--out", type=options.FOLDER, default="report", he
 @options.protocol
 @click.option("--head", "heads", multiple=True, metavar="NAME", help=f"{options.HEAD_HELP} Repeat to compare.")
 @options.seeds(default=1)
-@click.option("--run", type=options.PATH, help="Score this one run on --cache.")
+@click.option(
+    "--run", "runs", multiple=True, type=options.PATH, help="Score this run on --cache. Repeat for an ensemble."
+)
+@options.precision_target
 @click.option("--split", type=click.Choice(SPLITS, case_sensitive=False), default="test", help="With --run.")
 @options.training
 def evaluate(
@@ -32,7 +35,8 @@ def evaluate(
     cache_dir: Path,
     heads: tuple[str, ...],
     seeds: int,
-    run: Path | None,
+    runs: tuple[Path, ...],
+    precision_target: float | None,
     split: str,
     choices: "Choices",
     workspace: "Workspace",
@@ -43,18 +47,20 @@ def evaluate(
     that match are reused, and missing ones are trained. Further heads are compared with the first.
     """
     from sarcasm_pipeline.studies.evaluation import Evaluator
-    from sarcasm_pipeline.studies.experiments import compare, score_run
+    from sarcasm_pipeline.studies.experiments import compare, score_runs
     from sarcasm_pipeline.studies.requests import Choices, recipes_to_compare
 
-    if run:
+    if runs:
         if cache is None:
             raise click.UsageError("--run needs --cache FILE: the posts to score.")
         if names or seeds > 1 or len(heads) > 1 or choices != Choices():
-            raise click.UsageError("--run scores one finished run. Leave out --protocol, --seeds and settings.")
-        return _results([score_run(run, cache, split, heads[0] if heads else None, workspace)])
+            raise click.UsageError("--run scores finished runs. Leave out --protocol, --seeds and settings.")
+        return _results([score_runs(runs, cache, split, heads[0] if heads else None, precision_target, workspace)])
     protocols = options.protocols(names, cache, cache_dir)
     if split != "test":
         raise click.UsageError("--split goes with --run. To compare on validation posts, use `sarc sweep`.")
+    if precision_target:
+        raise click.UsageError("--precision-target goes with --run DIR --cache FILE. Protocols decide at 0.5.")
     recipes, first = recipes_to_compare(heads, choices, workspace)
     return _results(compare(Evaluator(workspace, range(first, first + seeds)), recipes, protocols))
 

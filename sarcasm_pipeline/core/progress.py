@@ -17,7 +17,7 @@ def note(message: str) -> None:
 
 
 @contextmanager
-def progress(title: str, total: int, unit: str) -> Iterator[Callable[[int], None]]:
+def progress(title: str, total: int | None, unit: str, shown: bool = True) -> Iterator[Callable[[int], None]]:
     """Yield a function that counts finished work: a bar on a terminal, a line now and then in a log."""
     console = Console(stderr=True)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TextColumn("{task.fields[status]}")
@@ -26,10 +26,12 @@ def progress(title: str, total: int, unit: str) -> Iterator[Callable[[int], None
 
     def status() -> str:
         rate = done / max(time.monotonic() - started, 1e-9)
+        if total is None:
+            return f"{done:,}  {rate:,.1f} {unit}/s"
         left = timedelta(seconds=round((total - done) / rate)) if done else "?"
         return f"{done:,}/{total:,}  {rate:,.1f} {unit}/s  {left} left"
 
-    with Progress(*columns, console=console, disable=not console.is_terminal, redirect_stdout=False) as bar:
+    with Progress(*columns, console=console, disable=not (shown and console.is_terminal), redirect_stdout=False) as bar:
         task = bar.add_task(title, total=total, status="")
 
         def advance(count: int) -> None:
@@ -37,7 +39,7 @@ def progress(title: str, total: int, unit: str) -> Iterator[Callable[[int], None
             done += count
             if console.is_terminal:
                 bar.update(task, completed=done, status=status())
-            elif done == total or time.monotonic() - logged > _SECONDS_BETWEEN_LINES:
+            elif shown and (done == total or time.monotonic() - logged > _SECONDS_BETWEEN_LINES):
                 logged = time.monotonic()
                 note(f"{title}  {status()}")
 

@@ -9,8 +9,8 @@ from typing import Any
 from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.posts import SPLITS, Picture
 from sarcasm_pipeline.data.parquet import read_columns
-from sarcasm_pipeline.data.records import Record
-from sarcasm_pipeline.data.text_files import numbered_lines, parse_json, read_text
+from sarcasm_pipeline.data.rows import Row
+from sarcasm_pipeline.data.text_files import numbered_lines, read_json
 
 # MMSD was collected by these words, so the benchmark leaves out every post that still has one.
 GIVEAWAYS = frozenset(
@@ -31,26 +31,26 @@ GIVEAWAYS = frozenset(
 MMSD_FILES = {"train": "train.txt", "valid": "valid2.txt", "test": "test2.txt"}
 
 
-def mmsd_records(folder: Path) -> Iterator[Record]:
+def mmsd_records(folder: Path) -> Iterator[Row]:
     """MMSD's `text/` folder: a list a line, of the id, the text and labels, of which the last counts."""
     for split, name in MMSD_FILES.items():
         for number, (id, text, *labels) in _lists(_present(folder / name), shortest=3):
             if GIVEAWAYS.isdisjoint(str(text).split()):
-                yield f"{name}, line {number}", {"id": id, "text": text, "label": labels[-1], "split": split}
+                yield Row(f"{name}, line {number}", {"id": id, "text": text, "label": labels[-1], "split": split})
 
 
-def mmsd2_records(folder: Path) -> Iterator[Record]:
+def mmsd2_records(folder: Path) -> Iterator[Row]:
     """MMSD2.0's `text_json_final/` folder."""
     for split in SPLITS:
         path = _present(folder / f"{split}.json")
-        entries = parse_json(read_text(path), path)
+        entries = read_json(path)
         if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
             raise InputError(f"{path} is not a list of posts. Fetch MMSD2.0 again.")
         for number, entry in enumerate(entries, 1):
-            yield f"{path.name}, post {number}", {**entry, "id": entry.get("image_id"), "split": split}
+            yield Row(f"{path.name}, post {number}", {**entry, "id": entry.get("image_id"), "split": split})
 
 
-def parquet_records(folder: Path) -> Iterator[Record]:
+def parquet_records(folder: Path) -> Iterator[Row]:
     """One configuration of the Hugging Face copy, whose rows embed the pictures."""
     for split in ("train", "validation", "test"):
         paths = sorted(folder.glob(f"{split}-*.parquet"))
@@ -60,7 +60,7 @@ def parquet_records(folder: Path) -> Iterator[Record]:
         for path in paths:
             place = str(path.resolve())
             for row, cells in enumerate(read_columns(path, ("id", "text", "label"))):
-                yield f"{path.name}, row {row + 1}", {**cells, "split": split, "image": Picture(place, row)}
+                yield Row(f"{path.name}, row {row + 1}", {**cells, "split": split, "image": Picture(place, row)})
 
 
 def read_tags(path: Path) -> dict[str, str]:

@@ -1,7 +1,8 @@
-"""Parquet files as Hugging Face writes them, with pictures in a struct of `bytes` and `path`."""
+"""Parquet files. Pictures may be embedded as bytes or, as Hugging Face does it, in a struct with `bytes`."""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,29 +10,76 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sarcasm_pipeline.core.errors import InputError
+from sarcasm_pipeline.core.posts import Picture
+from sarcasm_pipeline.data.columns import Layout
+from sarcasm_pipeline.data.rows import Embedded, Row, Rows
+
+_ROWS_AT_ONCE = 32
+
+
+def read_parquet(path: Path, layout: Layout) -> Rows:
+    with _whole(path) as file:
+        header, pictures = file.schema_arrow.names, _picture_columns(file)
+    if len(pictures) > 1:
+        raise InputError(f"{path} embeds bytes in both {pictures[0]!r} and {pictures[1]!r}. Keep one such column.")
+
+    def rows() -> Iterator[Row]:
+        place = str(path.resolve())
+        with _whole(path) as file:
+            batches = file.iter_batches(_ROWS_AT_ONCE, use_threads=False)
+            for row, cells in enumerate(cells for batch in batches for cells in batch.to_pylist()):
+                for name in pictures:
+                    data = _bytes(cells[name])
+                    cells[name] = Embedded(Picture(place, row), data) if data else (cells[name] or {}).get("path")
+                yield Row(f"row {row + 1}", cells)
+
+    return header, rows()
 
 
 def read_columns(path: Path, names: Sequence[str]) -> list[dict[str, Any]]:
-    try:
-        with pq.ParquetFile(path) as file:
-            if missing := [name for name in names if name not in file.schema_arrow.names]:
-                raise InputError(f"{path} has no column {missing[0]!r}. Download the dataset again.")
-            return file.read(columns=list(names)).to_pylist()
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{path} is not a whole Parquet file ({error}). Download it again.") from error
+    with _whole(path) as file:
+        if missing := [name for name in names if name not in file.schema_arrow.names]:
+            raise InputError(f"{path} has no column {missing[0]!r}. Download the dataset again.")
+        return file.read(columns=list(names)).to_pylist()
 
 
 def embedded_pictures(path: Path, rows: Sequence[int]) -> Iterator[tuple[int, bytes | None]]:
     """The pictures of the ascending `rows`. Only a few are in memory at a time."""
     wanted = set(rows)
-    with pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
-        end = 0
-        for group in range(file.num_row_groups):
+    with _open(path) as file:
+        columns, end = _picture_columns(file)[:1], 0
+        for group in range(file.num_row_groups if columns else 0):
             row, end = end, end + file.metadata.row_group(group).num_rows
             if bisect_left(rows, row) == bisect_left(rows, end):
                 continue
-            for batch in file.iter_batches(32, row_groups=[group], columns=["image"], use_threads=False):
-                for cell in batch["image"]:
+            for batch in file.iter_batches(_ROWS_AT_ONCE, row_groups=[group], columns=columns, use_threads=False):
+                for cell in batch[0]:
                     if row in wanted:
-                        yield row, (cell.as_py() or {}).get("bytes")
+                        yield row, _bytes(cell.as_py())
                     row += 1
+
+
+def _bytes(cell: Any) -> bytes | None:
+    return cell["bytes"] if isinstance(cell, dict) else cell
+
+
+def _picture_columns(file: pq.ParquetFile) -> list[str]:
+    return [
+        column.name
+        for column in file.schema_arrow
+        if column.type in (pa.binary(), pa.large_binary())
+        or (pa.types.is_struct(column.type) and column.type.get_field_index("bytes") >= 0)
+    ]
+
+
+def _open(path: Path) -> pq.ParquetFile:
+    return pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False)
+
+
+@contextmanager
+def _whole(path: Path) -> Iterator[pq.ParquetFile]:
+    try:
+        with _open(path) as file:
+            yield file
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{path} is not a whole Parquet file ({error}). Save or download it again.") from error

@@ -8,7 +8,7 @@ from itertools import groupby
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from sarcasm_pipeline.core.posts import Picture
 from sarcasm_pipeline.data.parquet import embedded_pictures
@@ -52,12 +52,18 @@ def check_picture(data: bytes) -> None:
 
 
 def decode_picture(data: bytes) -> Image.Image:
-    """The first frame, upright, in 8-bit RGB, with white behind whatever is transparent."""
-    picture = _open(data)
+    return to_rgb(_open(data))
+
+
+def to_rgb(picture: Image.Image) -> Image.Image:
+    """The current frame, upright, in 8-bit RGB, with white behind whatever is transparent."""
+    if not 0 < picture.width * picture.height <= MAX_PIXELS:
+        raise BadPicture(_TOO_LARGE if all(picture.size) else "it has no pixels")
     try:
         picture.load()
         with suppress(SyntaxError, ValueError, struct.error):  # Viewers, too, ignore EXIF that they cannot read.
-            ImageOps.exif_transpose(picture, in_place=True)
+            if picture.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+                picture = ImageOps.exif_transpose(picture)
         if picture.mode == "F" or picture.mode.startswith("I"):
             picture = _to_eight_bits(picture)
         if picture.has_transparency_data:

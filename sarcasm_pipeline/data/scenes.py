@@ -7,6 +7,7 @@ from random import Random
 from PIL import Image, ImageDraw
 
 SIZE = 160
+FRAME = 240
 
 Colour = tuple[int, int, int]
 
@@ -136,8 +137,12 @@ PLEASANT = (_meadow, _beach, _rainbow, _balloons)
 GRIM = (_storm, _flood, _fire, _smog)
 
 
-def draw_scene(pleasant: bool, random: Random) -> Image.Image:
+def draw_scene(pleasant: bool, random: Random) -> tuple[Image.Image, tuple[int, int, int, int]]:
+    """A scene somewhere on a plain background that says nothing, and the scene's left, top, right and bottom."""
     canvas = _Canvas(random)
     scene: Callable[[_Canvas], None] = random.choice(PLEASANT if pleasant else GRIM)
     scene(canvas)
-    return canvas.image
+    picture = Image.new("RGB", (FRAME, FRAME), canvas.near((140, 140, 140)))
+    left, top = (random.randint(0, FRAME - SIZE) for _ in "xy")
+    picture.paste(canvas.image, (left, top))
+    return picture, (left, top, left + SIZE, top + SIZE)

@@ -9,15 +9,16 @@ from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.posts import Dataset, Picture, Post
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.data import mmsd
+from sarcasm_pipeline.data.columns import Layout
 from sarcasm_pipeline.data.records import to_posts
-from sarcasm_pipeline.data.tables import READERS, read_table
+from sarcasm_pipeline.data.tables import READERS, check_image_dir, read_table, table_path
 
 FETCH_ADVICE = """\
 Fetch MMSD and MMSD2.0, with their pictures:
   hf download coderchen01/MMSD2.0 --repo-type dataset --include "mmsd-v[12]/*" --local-dir data/pictures
   git clone https://github.com/headacheboy/data-of-multimodal-sarcasm-detection data/mmsd
   git clone https://github.com/JoeYing1019/MMSD2.0 data/mmsd2
-Or give --data your own .csv or .jsonl file, or try `sarc demo`."""
+Or give --data a file of your own posts, or try `sarc demo`."""
 
 # Posts, and sarcastic ones, in train, valid and test.
 PUBLISHED_COUNTS = {
@@ -29,14 +30,15 @@ _PICTURE_FOLDER = "dataset_image"
 _SEARCH_DEPTH = 4
 
 
-def read_datasets(data: Path, only: str | None = None, image_dir: Path | None = None) -> list[Dataset]:
+def read_datasets(
+    data: Path, only: str | None = None, image_dir: Path | None = None, layout: Layout | None = None
+) -> list[Dataset]:
     """A file's posts, or the benchmarks in a folder (`only` one of them, if named)."""
-    if image_dir and not image_dir.is_dir():
-        raise InputError(f"--image-dir {image_dir} is not a folder. Check the path.")
-    if data.is_file():
+    if table_path(data):
         if only:
-            raise InputError(f"--dataset picks a benchmark from a folder, and {data} is a file. Leave it out.")
-        return [_compared_with_published(read_table(data, image_dir), data)]
+            raise InputError(f"--dataset picks a benchmark, and {data} holds posts of your own. Leave it out.")
+        return [_compared_with_published(read_table(data, layout or Layout(), image_dir), data)]
+    check_image_dir(image_dir)
     if not data.exists():
         raise InputError(f"{data} does not exist. " + ("Check the path." if data.suffix else FETCH_ADVICE))
     benchmarks = _Benchmarks(data, image_dir)
@@ -82,7 +84,7 @@ class _Benchmarks:
         copies = self._copies[name] or [folder for folders in self._copies.values() for folder in folders]
         embedded: dict[str, Picture] = {}
         if copies and not self._image_dir:
-            embedded = {str(cells["id"]): cells["image"] for _, cells in mmsd.parquet_records(copies[0])}
+            embedded = {str(row.cells["id"]): row.cells["image"] for row in mmsd.parquet_records(copies[0])}
         folder = (self._image_dir or next(iter(self._picture_dirs), self._root / _PICTURE_FOLDER)).resolve()
         return [
             replace(

@@ -48,16 +48,17 @@ def write_posts(folder: Path, sizes: dict[str, int] = SIZES) -> Path:
         random.shuffle(captions[happy])
     table = io.StringIO()
     writer = csv.writer(table)
-    writer.writerow(["id", "text", "image", "label", "split"])
+    writer.writerow(["id", "text", "image", "label", "split", "scene_box"])
     for split, size in sizes.items():
         for group in range(size // 4):
             texts = {happy: captions[happy].pop() for happy in (False, True)}
             for pleasant in (False, True):
                 picture = f"synthetic-pictures/{split}-{2 * group + pleasant:03}.png"
+                drawn, box = draw_scene(pleasant, random)
                 with atomic(folder / picture) as scratch:
-                    draw_scene(pleasant, random).save(scratch, "PNG")
+                    drawn.save(scratch, "PNG")
                 for happy, text in texts.items():
                     id = f"{split}-{4 * group + 2 * pleasant + happy:04}"
-                    writer.writerow([id, text, picture, int(happy != pleasant), split])
+                    writer.writerow([id, text, picture, int(happy != pleasant), split, " ".join(map(str, box))])
     write_text(folder / "synthetic.csv", table.getvalue())
     return folder / "synthetic.csv"

@@ -31,10 +31,13 @@ class TextTower(Tower[list[int]]):
     def limit(self) -> int:
         return min(token_limit(self.model_type), self.config.max_position_embeddings)
 
-    def tokenize(self, texts: Sequence[str]) -> list[list[int]]:
+    def tokenize(self, texts: Sequence[str], beyond_limit: int = 0) -> list[list[int]]:
         # A literal `<|endoftext|>` in a post must stay text: CLIP pools at the first end token.
-        options = {"truncation": True, "max_length": self.limit, "split_special_tokens": True}
+        options = {"truncation": True, "max_length": self.limit + beyond_limit, "split_special_tokens": True}
         return self.tokenizer(list(texts), **options)["input_ids"]
+
+    def truncates(self, text: str) -> bool:
+        return len(self.tokenize([text], beyond_limit=1)[0]) > self.limit
 
     def token_values(self, texts: Sequence[str]) -> int:
         """About how many numbers the token states of `texts` hold, from an even sample of them."""

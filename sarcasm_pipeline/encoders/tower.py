@@ -93,14 +93,14 @@ class Tower(Generic[Input]):
             _ = self.model  # Once, on the caller's thread, and only if there is a batch.
             return batch
 
-        def work(batch: Mapping[str, Input]) -> dict[str, Feature]:
-            return dict(zip(batch, self.run(list(batch.values())), strict=True))
-
         pool = ThreadPoolExecutor(lanes, initializer=torch.set_num_threads, initargs=(threads // lanes,))
         try:
-            yield from map_ahead(work, map(loaded, batches), 2 * lanes, pool)
+            yield from map_ahead(self.run_keyed, map(loaded, batches), 2 * lanes, pool)
         finally:
             torch.set_num_threads(threads)
+
+    def run_keyed(self, batch: Mapping[str, Input]) -> dict[str, Feature]:
+        return dict(zip(batch, self.run(list(batch.values())), strict=True))
 
     def run(self, batch: Sequence[Input]) -> list[Feature]:
         """Encode a batch. If it does not fit the device, halve it, and every later one."""

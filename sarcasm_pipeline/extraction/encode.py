@@ -1,11 +1,9 @@
 """Run one job: read, encode and write, a shard at a time."""
 
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
-from itertools import islice
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -13,7 +11,7 @@ import torch
 from sarcasm_pipeline.core.errors import SarcError
 from sarcasm_pipeline.core.posts import Picture, content_key
 from sarcasm_pipeline.core.progress import note, progress
-from sarcasm_pipeline.core.threads import map_ahead
+from sarcasm_pipeline.core.threads import chunks, map_ahead
 from sarcasm_pipeline.data.pictures import BadPicture, decode_picture, read_pictures
 from sarcasm_pipeline.encoders.image import ImageTower
 from sarcasm_pipeline.encoders.text import TextTower
@@ -23,8 +21,6 @@ from sarcasm_pipeline.store.shards import DTYPE
 
 TEXTS_PER_SHARD = 2048
 PICTURES_PER_SHARD = 256
-
-Item = TypeVar("Item")
 
 
 def run_jobs(jobs: Sequence[Job], device: torch.device, cache_dir: Path) -> Iterator[dict[str, str]]:
@@ -77,9 +73,15 @@ def _state_disk_space(jobs: Sequence[Job], towers: Sequence[TextTower | ImageTow
 
 def _text_batches(job: Job, tower: TextTower) -> Iterator[dict[str, list[int]]]:
     # Shards of like length leave almost no padding. Dealing them out of order keeps the time left honest.
-    shards = list(_chunks(sorted(job.texts, key=lambda key: len(job.texts[key])), TEXTS_PER_SHARD))
+    shards = list(chunks(sorted(job.texts, key=lambda key: len(job.texts[key])), TEXTS_PER_SHARD))
     for number in [*np.random.default_rng(0).permutation(len(shards) - 1), -1]:
-        yield from tower.batches({key: job.texts[key] for key in shards[number]})
+        for batch in tower.batches({key: job.texts[key] for key in shards[number]}):
+            job.truncated += sum(
+                tower.truncates(job.texts[key]) for key, ids in batch.items() if len(ids) == tower.limit
+            )
+            yield batch
+    if job.truncated:
+        note(f"{job.encoder} read only the first {tower.limit} tokens of {job.truncated:,} longer texts.")
 
 
 def _picture_batches(job: Job, tower: ImageTower, bad: dict[str, str]) -> Iterator[dict[str, np.ndarray]]:
@@ -99,7 +101,7 @@ def _picture_batches(job: Job, tower: ImageTower, bad: dict[str, str]) -> Iterat
             return keys[picture], None
 
     prepared = map_ahead(prepare, read_pictures(keys), ahead=2 * tower.batch_size)
-    yield from map(dict, _chunks(((key, pixels) for key, pixels in prepared if pixels is not None), tower.batch_size))
+    yield from map(dict, chunks(((key, pixels) for key, pixels in prepared if pixels is not None), tower.batch_size))
 
 
 def _write(job: Job, features: dict[str, Feature]) -> None:
@@ -112,9 +114,3 @@ def _write(job: Job, features: dict[str, Feature]) -> None:
         }
         if new:
             shelf.add(list(new), list(new.values()))
-
-
-def _chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
-    iterator = iter(items)
-    while chunk := list(islice(iterator, size)):
-        yield chunk

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from sarcasm_pipeline.core.device import default_device, default_precision
@@ -10,8 +10,11 @@ from sarcasm_pipeline.core.errors import DamagedError, InputError
 from sarcasm_pipeline.core.posts import Dataset
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.streams import Stream
+from sarcasm_pipeline.data.columns import Layout
 from sarcasm_pipeline.data.sampling import sample
 from sarcasm_pipeline.data.sources import read_datasets
+from sarcasm_pipeline.data.splitting import assign_splits
+from sarcasm_pipeline.data.tables import table_path
 from sarcasm_pipeline.encoders.checkpoints import find_checkpoint
 from sarcasm_pipeline.extraction.picture_check import key_pictures, without_bad_pictures
 from sarcasm_pipeline.extraction.plan import at_precision, merge_streams, plan_jobs, streams_of, views_of
@@ -37,6 +40,7 @@ class Request:
     skip_bad_images: bool = False
     limit: int | None = None
     tokens: bool = False
+    layout: Layout = field(default_factory=Layout)
     precision: str | None = None  # "fp32" or "int8"; by default fp16 on CUDA, and fp32 on a CPU
 
     def index(self, dataset: Dataset) -> Path:
@@ -49,12 +53,14 @@ class Extracted:
     encoded: int
     reused: int
     skipped: int
+    truncated: int  # Of the texts that were encoded
 
 
 def extract(request: Request) -> Extracted:
     """Everything that can be checked is checked before the first model loads."""
     views = {c: views_of(c, request.image_source) for c in map(find_checkpoint, request.encoders)}
-    datasets = read_datasets(request.data, request.dataset, request.image_dir)
+    datasets = read_datasets(request.data, request.dataset, request.image_dir, request.layout)
+    datasets = [dataset if dataset.posts[0].split else _with_splits(dataset) for dataset in datasets]
     if request.limit:
         datasets = [sample(dataset, request.limit) for dataset in datasets]
     had, sound = _inspect_caches(datasets, request)
@@ -87,18 +93,29 @@ def extract(request: Request) -> Extracted:
     given = {"--data": request.data, "--image-dir": request.image_dir}
     origin = {flag: str(path.resolve()) for flag, path in given.items() if path}
     for dataset in datasets:
+        flags = request.layout.flags() if table_path(request.data) else ["--dataset", dataset.name]
         placements = {
             stream: Placement.on(shelves(stream.fingerprint), [post.key(stream.view) for post in dataset.posts])
             for stream in streams[dataset.name]
         }
-        write_cache(Cache(request.index(dataset), dataset, placements, origin))
+        write_cache(Cache(request.index(dataset), dataset, placements, origin, flags))
     named = {stream.source for stream in asked}
     return Extracted(
         caches=[request.index(dataset) for dataset in datasets],
         encoded=encoded,
         reused=sum(len(job.reused) for job in jobs if job.source in named),
+        truncated=sum(job.truncated for job in jobs),
         skipped=len({post.id for dataset in datasets for post in dataset.skipped}),
     )
+
+
+def _with_splits(dataset: Dataset) -> Dataset:
+    """Pictures are read even for a text encoder, so that adding an image encoder later keeps the split."""
+    (keyed,), _ = key_pictures([dataset], sound=None)
+    split = assign_splits(keyed)
+    counts = ", ".join(f"{of['posts']:,} {name} ({of['sarcastic']:,} sarcastic)" for name, of in split.counts().items())
+    note(f"{dataset.name} has no splits. With repeated texts and pictures kept together, it gets: {counts}.")
+    return split
 
 
 def _inspect_caches(datasets: Sequence[Dataset], request: Request) -> tuple[dict[str, list[Stream]], set[str]]:
@@ -124,7 +141,8 @@ def _inspect_caches(datasets: Sequence[Dataset], request: Request) -> tuple[dict
                 "To keep both, give each its own --cache-dir."
             )
         had[dataset.name] = list(cache.streams)
-        sound.update(post.picture_key for post in cache.dataset.posts)
+        if any(stream.view == "pixels" for stream in cache.streams):
+            sound.update(post.picture_key for post in cache.dataset.posts)
     return had, sound
 
 

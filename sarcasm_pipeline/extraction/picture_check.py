@@ -15,8 +15,8 @@ from sarcasm_pipeline.data.sources import FETCH_ADVICE, PUBLISHED_COUNTS
 _LISTED = 20
 
 
-def key_pictures(datasets: Sequence[Dataset], sound: Container[str]) -> tuple[list[Dataset], dict[Picture, str]]:
-    """The datasets with picture keys, and what is wrong with each bad picture. `sound` keys are trusted."""
+def key_pictures(datasets: Sequence[Dataset], sound: Container[str] | None) -> tuple[list[Dataset], dict[Picture, str]]:
+    """The datasets with picture keys, and why each bad picture is so. `sound` keys are trusted, or all if None."""
 
     def inspect(item: tuple[Picture, bytes | BadPicture]) -> tuple[Picture, str | BadPicture]:
         picture, data = item
@@ -24,7 +24,7 @@ def key_pictures(datasets: Sequence[Dataset], sound: Container[str]) -> tuple[li
             return picture, data
         key = content_key(data)
         try:
-            if key not in sound:
+            if sound is not None and key not in sound:
                 check_picture(data)
         except BadPicture as problem:
             return picture, BadPicture(str(problem))  # Without the traceback, which holds the bytes.

@@ -24,6 +24,7 @@ class Job:
     texts: dict[str, str] = field(default_factory=dict)  # By content key, like `pictures`.
     pictures: dict[str, Picture] = field(default_factory=dict)
     reused: set[str] = field(default_factory=set)
+    truncated: int = 0
 
     @property
     def tokens(self) -> bool:

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 
+from sarcasm_pipeline.core.wording import inert
 from sarcasm_pipeline.report.tables import Table
 
 _LATEX = {
@@ -38,12 +39,6 @@ def to_csv(table: Table) -> str:
     rows = [[*table.header, "notes"], *([*row, " ".join(table.notes)] for row in table.rows)]
     csv.writer(text).writerows([inert(cell) for cell in row] for row in rows)
     return text.getvalue()
-
-
-def inert(cell: str) -> str:
-    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
-    formula = re.match(r"\s*[=+\-@]|[\t\r]", cell) and not re.fullmatch(r"[+-]\d+(\.\d+)?", cell)
-    return f"'{cell}" if formula else cell
 
 
 def to_latex(table: Table) -> str:

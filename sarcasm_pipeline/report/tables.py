@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from sarcasm_pipeline.core.protocols import protocol_title
+from sarcasm_pipeline.metrics import THRESHOLD
 from sarcasm_pipeline.runs.results import Result, Study
 
 METRIC_TITLES = {
@@ -12,6 +13,7 @@ METRIC_TITLES = {
     "recall": "recall",
     "f1": "F1",
     "macro_f1": "macro F1",
+    "average_precision": "AP",
 }
 _IMAGE_SOURCES = {
     "tags": "image tags in place of pictures",
@@ -62,6 +64,8 @@ def conditions(results: Sequence[Result]) -> list[str]:
                 f"{result.protocol}: skipped for bad pictures: {result.skipped:,} {result.split} posts, "
                 f"and {result.skipped_in_training:,} in training."
             )
+        if result.threshold != THRESHOLD:
+            notes.append(f"Sarcastic from probability {result.threshold:.3g}, as chosen on the validation posts.")
         if result.seen_in_training:
             notes.append(
                 f"Leak: {result.label} was trained or validated on {result.seen_in_training:,} of these posts."

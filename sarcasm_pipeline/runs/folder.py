@@ -1,12 +1,13 @@
 """A run's folder: its record, history, checkpoint and weights."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError, safe_open
@@ -21,6 +22,16 @@ from sarcasm_pipeline.runs.record import Outcome, RunRecord
 VERSION = 1
 
 History = list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Seen:
+    """The posts that a run has learnt from, by their marks, and what it made of the validation posts."""
+
+    train: np.ndarray
+    valid: np.ndarray
+    valid_labels: np.ndarray
+    valid_probabilities: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -85,14 +96,13 @@ class Run:
         self._write_record(replace(self.record(), outcome=outcome))
         (self.path / "checkpoint.safetensors").unlink(missing_ok=True)
 
-    def remember_posts(self, marks: Sequence[int]) -> None:
-        write_tensors(self.path / "seen.safetensors", {"marks": torch.tensor(marks)})
+    def remember(self, seen: Seen) -> None:
+        write_tensors(self.path / "seen.safetensors", {name: torch.tensor(of) for name, of in vars(seen).items()})
 
-    def count_seen(self, marks: Sequence[int]) -> int:
-        """How many of these posts the run was trained or validated on."""
+    def seen(self) -> Seen:
         path = self.path / "seen.safetensors"
         try:
-            return int(torch.isin(torch.tensor(marks), load_file(path)["marks"]).sum())
+            return Seen(**{name: values.numpy() for name, values in load_file(path).items()})
         except (FileNotFoundError, SafetensorError) as error:
             raise self._damaged(path) from error
 

@@ -34,6 +34,7 @@ class RunRecord:
     seed: int
     inputs: list[Input]
     dataset: str
+    text_convention: str  # "raw", or the benchmark to whose pre-tokenised form new texts are brought
     posts_digest: str  # Of the training and validation posts: labels, splits and contents, in order.
     counts: dict[str, dict[str, int]]
     limit: int | None

@@ -56,6 +56,7 @@ class Result:
     features: str  # "pooled" or "tokens"
     parameters: int
     runs: list[SeedResult]
+    threshold: float = 0.5
     against: str | None = None  # The label of the reference for `differences`
     differences: dict[str, Difference] = field(default_factory=dict)
 

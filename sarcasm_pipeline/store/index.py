@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -50,7 +50,9 @@ class Cache:
     path: Path
     dataset: Dataset
     streams: dict[Stream, Placement]  # In the order in which they were added.
-    origin: dict[str, str]  # The paths that `extract` was given, by flag, so that an error can repeat them.
+    # How `extract` was told to read the posts, so that an error can repeat it: paths by flag, and other words.
+    origin: dict[str, str] = field(default_factory=dict)
+    flags: list[str] = field(default_factory=list)
 
 
 def read_cache(path: Path) -> Cache:
@@ -127,7 +129,13 @@ def _to_arrays(cache: Cache) -> tuple[str, Arrays]:
         arrays[f"streams/{number}/shard"] = placement.shard
         arrays[f"streams/{number}/row"] = placement.row
     origin = {flag: relative_path(path, folder) for flag, path in cache.origin.items()}
-    about = {"dataset": dataset.name, "limit": dataset.limit, "origin": origin, "streams": streams}
+    about = {
+        "dataset": dataset.name,
+        "limit": dataset.limit,
+        "origin": origin,
+        "flags": cache.flags,
+        "streams": streams,
+    }
     return json.dumps(about), arrays
 
 
@@ -150,7 +158,7 @@ def _from_arrays(path: Path, about: dict[str, Any], arrays: Arrays) -> Cache:
         shards, shard, row = (arrays[f"streams/{number}/{name}"] for name in ("shards", "shard", "row"))
         streams[stream] = Placement(record["width"], _unpack(shards), shard, row)
     origin = {flag: absolute(relative) for flag, relative in about["origin"].items()}
-    return Cache(path, Dataset(about["dataset"], posts, about["limit"], skipped), streams, origin)
+    return Cache(path, Dataset(about["dataset"], posts, about["limit"], skipped), streams, origin, about["flags"])
 
 
 def _local(stream: Stream) -> bool:

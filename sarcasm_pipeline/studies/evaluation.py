@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from sarcasm_pipeline.core.device import default_device
 from sarcasm_pipeline.core.files import json_digest
 from sarcasm_pipeline.core.protocols import Protocol, protocol_name
@@ -38,6 +40,7 @@ def evaluate_runs(
         scored.append(SeedResult(run.record().seed, str(run.path), str(run.path / name), metrics))
     posts = [cache.dataset.posts[row] for row in cache.dataset.rows(split)]
     marks = [post.mark() for post in posts]
+    seen = runs[0].seen()
     return Result(
         protocol=protocol_name(record.dataset, cache.dataset.name),
         head=record.head,
@@ -49,7 +52,7 @@ def evaluate_runs(
         data_digest=json_digest([record.counts, marks, [post.label for post in posts]]),
         recipe_digest=replace(record, seed=0).identity,
         posts=len(posts),
-        seen_in_training=runs[0].count_seen(marks) if split == "test" else 0,
+        seen_in_training=int(np.isin(marks, np.concatenate([seen.train, seen.valid])).sum()) if split == "test" else 0,
         skipped=cache.dataset.skipped_in(split),
         skipped_in_training=record.skipped,
         sample=bool(record.limit or cache.dataset.limit),

@@ -2,31 +2,64 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.protocols import Protocol
 from sarcasm_pipeline.core.wording import assignments
 from sarcasm_pipeline.heads.registry import find_head
+from sarcasm_pipeline.metrics import measure
 from sarcasm_pipeline.runs.folder import Run
+from sarcasm_pipeline.runs.predictions import read_predictions
 from sarcasm_pipeline.runs.results import Result, Study, save_study
 from sarcasm_pipeline.store.index import read_cache
 from sarcasm_pipeline.studies.evaluation import Evaluator, evaluate_runs
 from sarcasm_pipeline.studies.statistics import against_first
 from sarcasm_pipeline.training.recipe import Recipe
+from sarcasm_pipeline.training.scoring import decision_threshold
 from sarcasm_pipeline.training.train import Workspace
 
 MOST_SWEEP_POINTS = 1000
 
 
-def score_run(run: Path, cache: Path, split: str, head: str | None, workspace: Workspace) -> Result:
-    """One finished run on any cache of the same encoders. `head` names the file of a user's head."""
-    result = evaluate_runs([Run(run)], read_cache(cache), split, find_head(head) if head else None, workspace.memory)
-    if split == "test":
-        save_study(workspace.runs, Study("comparison", [result]))
-    return result
+def score_runs(
+    paths: Sequence[Path],
+    cache: Path,
+    split: str,
+    head: str | None,
+    precision_target: float | None,
+    workspace: Workspace | None = None,
+) -> Result:
+    """A finished run, or an ensemble, on any cache of the same encoders. `head` names the file of a user's head.
+
+    Only a single run's test result at probability 0.5 is stored for the report.
+    """
+    if not (runs := [Run(path) for path in paths]):
+        raise InputError("Give one run or more.")
+    threshold, cached = decision_threshold(runs, precision_target), read_cache(cache)
+    named, memory = find_head(head) if head else None, workspace.memory if workspace else None
+    first, *others = results = [
+        evaluate_runs([run], cached, split, named if run.record().head_code else None, memory) for run in runs
+    ]
+    if not others and precision_target is None:
+        if workspace and split == "test":
+            save_study(workspace.runs, Study("comparison", [first]))
+        return first
+    members = [read_predictions(Path(result.runs[0].predictions)) for result in results]
+    metrics = measure(members[0].labels, np.mean([member.probabilities for member in members], axis=0), threshold)
+    return replace(
+        first,
+        label=f"ensemble of {len(runs)}" if others else first.label,
+        threshold=threshold,
+        seen_in_training=max(result.seen_in_training for result in results),
+        parameters=sum(result.parameters for result in results),
+        runs=[replace(first.runs[0], metrics=metrics)],
+    )
 
 
 def compare(evaluator: Evaluator, recipes: Sequence[Recipe], protocols: Sequence[Protocol]) -> list[Result]:

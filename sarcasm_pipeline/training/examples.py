@@ -25,6 +25,16 @@ class Padded:
     values: Tensor  # [posts, length, width]; the length is 1 for pooled features
     mask: Tensor  # [posts, length]; all False for a post without this side
 
+    @classmethod
+    def of(cls, posts: Sequence[np.ndarray | None], width: int, device: torch.device) -> "Padded":
+        """From each post's vectors, [length, width]."""
+        lengths = np.array([0 if vectors is None else len(vectors) for vectors in posts])
+        mask = np.arange(max(1, lengths.max())) < lengths[:, None]
+        values = np.zeros((*mask.shape, width), dtype=np.float16)
+        for row in np.flatnonzero(lengths).tolist():
+            values[row, : lengths[row]] = posts[row]
+        return cls(to_device(torch.from_numpy(values), device), to_device(torch.from_numpy(mask), device))
+
 
 class Column:
     """One stream, for the posts of one split."""
@@ -81,9 +91,18 @@ class Examples:
         """Every post once, in a fixed order."""
         return _cut(self._by_length(np.arange(len(self))), size)
 
-    def shuffled_batches(self, size: int, random: np.random.Generator) -> list[np.ndarray]:
-        """Every post once. With token features a batch holds posts of like length, which halves the work."""
-        pools = _cut(random.permutation(len(self)), size * _BATCHES_A_POOL)
+    def repeats(self, least_share: float) -> tuple[np.ndarray, int]:
+        """The rarer class's posts, and how many more of them an epoch needs to give it `least_share`."""
+        rare = np.flatnonzero(self.labels == (self.labels.mean() < 0.5))
+        return rare, max(0, round((len(self) - len(rare)) * least_share / (1 - least_share)) - len(rare))
+
+    def shuffled_batches(self, size: int, least_share: float, random: np.random.Generator) -> list[np.ndarray]:
+        """Every post, and a rare class's `repeats`. With tokens, a batch holds posts of like length."""
+        rows = np.arange(len(self))
+        rare, more = self.repeats(least_share)
+        if more:
+            rows = np.concatenate([rows, np.resize(random.permutation(rare), more)])
+        pools = _cut(random.permutation(rows), size * _BATCHES_A_POOL)
         batches = [batch for pool in pools for batch in _cut(self._by_length(pool), size)]
         return [batches[number] for number in random.permutation(len(batches))]
 

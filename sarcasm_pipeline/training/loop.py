@@ -45,7 +45,7 @@ class Trainer:
             self._restore(*checkpoint)
         elif self.settings.standardize:
             self.model.standardize(map(train.take, train.batches(256)))
-        left = (self.settings.epochs - len(self.history)) * len(train)
+        left = (self.settings.epochs - len(self.history)) * (len(train) + train.repeats(self.settings.least_share)[1])
         with progress("  training", left, "posts") as advance:
             while not self._done():
                 started = time.perf_counter()
@@ -63,7 +63,7 @@ class Trainer:
         number = len(self.history)
         random = np.random.default_rng([self.seed, number])
         torch.manual_seed(int(random.integers(2**63)))
-        batches = train.shuffled_batches(self.settings.batch_size, random)
+        batches = train.shuffled_batches(self.settings.batch_size, self.settings.least_share, random)
         total = torch.zeros((), device=self.device)
         self.model.train()
         for step, rows in enumerate(batches, number * len(batches)):
@@ -71,7 +71,7 @@ class Trainer:
             self.optimizer.param_groups[0]["lr"] = learning_rate(self.settings, done)
             total += self.step(train.take(rows), train.targets(rows, self.device)) * len(rows)
             advance(len(rows))
-        if not math.isfinite(loss := total.item() / len(train)):
+        if not math.isfinite(loss := total.item() / sum(map(len, batches))):
             raise SarcError(
                 f"The loss turned {loss} in epoch {number + 1}. Train with a learning rate below "
                 f"{self.settings.learning_rate:g}: --set learning_rate=…."

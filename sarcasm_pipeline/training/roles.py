@@ -103,9 +103,7 @@ def _extract_line(cache: Cache, encoder: str, view: str, tokens: bool = False) -
     words = ["sarc", "extract", "--encoder", encoder]
     for flag, path in cache.origin.items():
         words += [flag, _short(path)]
-    if Path(cache.origin["--data"]).is_dir():
-        words += ["--dataset", cache.dataset.name]
-    words += ["--cache-dir", str(cache.path.parent)]
+    words += [*cache.flags, "--cache-dir", str(cache.path.parent)]
     source = image_source(cache.streams) if view == "text" else view
     if source != "pixels":
         words += ["--image-source", "none" if source == "none" else "tags"]

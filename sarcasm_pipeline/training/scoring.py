@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 
 from sarcasm_pipeline.core.device import autocast
-from sarcasm_pipeline.core.errors import SarcError
+from sarcasm_pipeline.core.errors import InputError, SarcError
 from sarcasm_pipeline.core.files import json_digest
 from sarcasm_pipeline.heads.registry import HeadKind, stored_head
+from sarcasm_pipeline.metrics import THRESHOLD, threshold_for
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.predictions import Predictions, fused_rows
 from sarcasm_pipeline.runs.record import Input
@@ -39,6 +40,20 @@ def load_model(run: Run, device: torch.device, named: HeadKind | None = None) ->
         model = Model(head, record.inputs, head.settings_type.of(record.settings))
     model.load_state_dict(run.weights())
     return model.to(device).eval()
+
+
+def decision_threshold(runs: Sequence[Run], precision_target: float | None) -> float:
+    """0.5, or where the runs' mean probability has that precision on their validation posts."""
+    if precision_target is None:
+        return THRESHOLD
+    if not 0 < precision_target <= 1:
+        raise InputError(f"The precision target is {precision_target}, and must be above 0 and at most 1.")
+    first, *others = seen = [run.seen() for run in runs if run.outcome()]
+    if not all(np.array_equal(first.valid, other.valid) for other in others):
+        raise InputError("For a precision target, an ensemble's runs need the same validation posts. Use one cache.")
+    return threshold_for(
+        precision_target, first.valid_labels, np.mean([one.valid_probabilities for one in seen], axis=0)
+    )
 
 
 def score(model: Model, examples: Examples) -> Scores:

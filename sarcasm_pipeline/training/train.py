@@ -6,13 +6,15 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from sarcasm_pipeline.core.device import default_device
 from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.progress import note
+from sarcasm_pipeline.core.protocols import BENCHMARKS
 from sarcasm_pipeline.core.version import VERSION
-from sarcasm_pipeline.runs.folder import Run
+from sarcasm_pipeline.runs.folder import Run, Seen
 from sarcasm_pipeline.runs.library import Library
 from sarcasm_pipeline.runs.predictions import write_predictions
 from sarcasm_pipeline.runs.record import RunRecord
@@ -69,6 +71,7 @@ def plan_run(recipe: Recipe, cache: Cache, seed: int) -> RunRecord:
         seed=seed,
         inputs=inputs,
         dataset=dataset.name,
+        text_convention=dataset.name if dataset.name in BENCHMARKS else "raw",
         posts_digest=posts_digest(cache, inputs, _SPLITS),
         counts=counts,
         limit=dataset.limit,
@@ -103,8 +106,10 @@ def _fit(recipe: Recipe, record: RunRecord, cache: Cache, run: Run, memory: int 
         trainer.fit(training, valid, run)
         if record.head_code:
             check_head(model, valid)
-    run.remember_posts([post.mark() for post in cache.dataset.posts if post.split in _SPLITS])
-    write_predictions(run.path / predictions_path(record.inputs, cache, "valid"), predict(model, valid))
+    predictions, posts = predict(model, valid), cache.dataset.posts
+    write_predictions(run.path / predictions_path(record.inputs, cache, "valid"), predictions)
+    trained_on, validated_on = (np.array([posts[row].mark() for row in cache.dataset.rows(s)]) for s in _SPLITS)
+    run.remember(Seen(trained_on, validated_on, predictions.labels, predictions.probabilities))
     parameters = sum(parameter.numel() for parameter in model.parameters())
     run.finish(model.state_dict(), trainer.history, trainer.best_epoch, parameters)
 

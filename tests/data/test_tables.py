@@ -3,11 +3,16 @@ import json
 import tempfile
 from pathlib import Path
 
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sarcasm_pipeline.core.errors import InputError
+from sarcasm_pipeline.data.columns import Layout
+from sarcasm_pipeline.data.pictures import read_pictures
 from sarcasm_pipeline.data.tables import read_table
 
 CLEAN = 'id,text,image,label,split\n007,"oh, great",a/1.jpg,1,train\n860251483069140993,NA,,0,valid\n'
@@ -15,12 +20,15 @@ EXPECTED = [("007", "oh, great", "a/1.jpg", 1, "train"), ("860251483069140993", 
 HEADER = "id,text,image,label,split\n"
 
 
-def read(content, name="posts.csv"):
-    path = Path(name)
-    path.write_bytes(content.encode() if isinstance(content, str) else content)
+def read(content, name="posts.csv", **layout):
+    Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return posts_in(Path(name), **layout)
+
+
+def posts_in(path, **layout):
     return [
         (p.id, p.text, p.picture and Path(p.picture.path).relative_to(Path.cwd()).as_posix(), p.label, p.split)
-        for p in read_table(path).posts
+        for p in read_table(path, Layout(**layout)).posts
     ]
 
 
@@ -38,6 +46,10 @@ FORMS = {
     "repeated header": CLEAN.replace("train\n", "train\n" + HEADER),
     "words": CLEAN.replace("1,train", "Sarcastic,TRAIN").replace("0,valid", "not sarcastic,Dev"),
     "booleans": CLEAN.replace("1,train", "TRUE,train").replace("0,valid", "0.0,validation"),
+    "usual names": CLEAN.replace(HEADER, "tweet_id,Tweet,file name,is_sarcastic,set\n"),
+    "a caption beside the text": CLEAN.replace("\n", ",caption\n"),
+    "scientific": CLEAN.replace("1,train", "1.00E+00,train").replace("0,valid", "0E+00,valid"),
+    "yes and no": CLEAN.replace("1,train", "Yes,train").replace("0,valid", "no,val"),
     "Windows path": CLEAN.replace("a/1", "a\\1"),
 }
 
@@ -58,10 +70,13 @@ def test_json_lines_keep_numbers_exact():
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("", "no column named: id, text"),
+        ("", "No column holds a text or a picture"),
         (HEADER, "holds no posts"),
-        ("id,text,image,split\n1,a,,train", "no column named: label"),
-        ("id,text,Text,label,split\n", "two columns are named 'text'"),
+        ("id,text,image,split\n1,a,,train", "has no label column"),
+        ("id,text,Text,label,split\n", "could each be the text"),
+        ("tweet,caption,label\n", "choose with --column text=NAME"),
+        (HEADER + "1,a,,1,train\n2,b,,0,", "line 3: the split is empty"),
+        (HEADER + "1,a,https://example.com/a.jpg,1,train", "line 2: the image is a web address"),
         (HEADER + "1,a,,2,train", "line 2: the label is '2'"),
         (HEADER + "1,a,,-1,train", "line 2: the label is '-1'"),
         (HEADER + "1,a,,,train", "line 2: the label is ''"),
@@ -71,8 +86,8 @@ def test_json_lines_keep_numbers_exact():
         (HEADER + "1,oh, great,,1,train", "line 2: 6 cells under 5 columns"),
         (HEADER + "1,a,1", "line 2: 3 cells under 5 columns"),
         (HEADER + '1,"great,,1,train\n2,b,,0,test', "line 2: a quote is out of place"),
-        (HEADER + '1,"great,,1,train\n2,six feet 2",,0,test', "lines 2-3: a quote at the start"),
-        ('id,label,split,text\n1,1,train,"so good\n2,0,train,6 ft 2"', "lines 2-3: a quote at the start"),
+        (HEADER + '1,"great,,1,train\n2,six feet 2",,0,test', "line 2: a quote is out of place.*runs on"),
+        ('id,label,split,text\n1,1,train,"so good\n2,0,train,6 ft 2"', "line 2: a quote is out of place.*runs on"),
         ("id,label,split,text,\n1,1,train,hi, there", "line 2: 5 cells under 4 columns"),
         (HEADER + "1," + "x" * 100_001 + ",,1,train", "longer than the limit"),
         ((HEADER + "1,café,,1,train").encode("cp1252"), "line 2: not UTF-8"),
@@ -86,11 +101,82 @@ def test_a_faulty_file_is_refused_with_its_line(content, message):
 
 @pytest.mark.parametrize(
     ("line", "message"),
-    [("{oops", "line 2: not valid JSON"), ("[1]", "line 2: write one post"), ('{"id": 2}', "line 2: no 'text'")],
+    [("{oops", "line 2: not valid JSON"), ("[1]", "line 2: write one post"), ('{"id": 2}', "line 2: the label is")],
 )
 def test_faulty_json_lines_are_refused_with_their_line(line, message):
     with pytest.raises(InputError, match=message):
         read('{"id": 1, "text": "a", "label": 1, "split": "test"}\n' + line, "posts.jsonl")
+
+
+HEADS = HEADER.strip().split(",")
+RECORDS = [dict(zip(HEADS, post, strict=True)) for post in EXPECTED]
+
+
+def workbook(*sheets):
+    book = openpyxl.Workbook()
+    book.active.append(["Read me first"])
+    for rows in sheets:
+        sheet = book.create_sheet()
+        for row in rows:
+            sheet.append(row)
+    book.save("posts.xlsx")
+    return Path("posts.xlsx")
+
+
+def test_a_workbook_with_a_title_an_empty_row_and_a_cover_sheet():
+    assert posts_in(workbook([["My posts"], [], HEADS, EXPECTED[0], [], EXPECTED[1]])) == EXPECTED
+    assert posts_in(workbook([HEADS, [12.0, "=) great", None, True, "test"]])) == [("12", "=) great", None, 1, "test")]
+    with pytest.raises(InputError, match="row 2: a spreadsheet rounded the id"):
+        posts_in(workbook([HEADS, [860251483069140993, "a", None, 1, "test"]]))
+    with pytest.raises(InputError, match="posts on the sheets"):
+        posts_in(workbook([HEADS, EXPECTED[0]], [HEADS, EXPECTED[1]]))
+    with pytest.raises(InputError, match="not an Excel workbook"):
+        read(CLEAN, "posts.xlsx")
+
+
+def test_json_and_parquet():
+    with pytest.raises(InputError, match=r"belongs in a \.json file"):
+        read(json.dumps(RECORDS), "a.jsonl")
+    assert read(json.dumps(RECORDS), "a.json") == read(json.dumps({"n": 2, "posts": RECORDS}), "b.json") == EXPECTED
+    pq.write_table(pa.Table.from_pylist(RECORDS), "posts.parquet")
+    assert posts_in(Path("posts.parquet")) == EXPECTED
+
+
+@pytest.mark.parametrize("wrap", [bytes, lambda data: {"bytes": data, "path": "x.jpg"}], ids=["bytes", "struct"])
+def test_parquet_with_embedded_pictures(wrap):
+    rows = [{"photo": data and wrap(data), "text": "a", "label": 1} for data in (b"first", None, b"third")]
+    pq.write_table(pa.Table.from_pylist(rows), "posts.parquet", row_group_size=2)
+    first, second, third = read_table(Path("posts.parquet"), Layout()).posts
+    assert second.picture is None and [post.id for post in (first, second, third)] == ["1", "2", "3"]
+    assert [data for _, data in read_pictures([first.picture, third.picture])] == [b"first", b"third"]
+
+
+def test_a_folder_of_pictures_with_metadata():
+    Path("memes").mkdir()
+    Path("memes/metadata.jsonl").write_text('{"file_name": "1.png", "caption": "null", "label": "no"}')
+    assert posts_in(Path("memes")) == [("1", "null", "memes/1.png", 0, "")]
+    assert read_table(Path("memes"), Layout()).name == "memes"
+
+
+def test_an_image_id_or_another_machines_path_finds_its_file():
+    Path("42.png").touch()
+    assert read("image_id,text,label\n42,a,1") == [("42", "a", "42.png", 1, "")]
+    assert read("image,label\nC:\\Users\\me\\42.png,1") == [("1", "", "42.png", 1, "")]
+
+
+def test_flags_name_columns_and_the_encoding():
+    content = "nr;Beitrag;text;ironisch\n7;café;other;1".encode("cp1252")
+    columns = {"id": "NR", "text": "beitrag", "label": "ironisch"}
+    assert read(content, columns=columns, encoding="cp1252") == [("7", "café", None, 1, "")]
+    assert read(CLEAN.encode("utf-16"), encoding="utf-16") == EXPECTED
+    assert [post[0] for post in read(CLEAN, columns={"id": ""})] == ["1", "2"]
+    with pytest.raises(InputError, match="Did you mean 'text'"):
+        read(CLEAN, columns={"text": "txet"})
+
+
+def test_a_text_of_several_lines_with_commas_stays_one_post():
+    text = "well, well, well, well, well\nlook, look, look, look, look"
+    assert read(f'{HEADER}1,"{text}",,1,test') == [("1", text, None, 1, "test")]
 
 
 @given(st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\r")), min_size=1), st.sampled_from(",;\t|"))
@@ -103,4 +189,4 @@ def test_any_texts_survive_both_formats(texts, separator):
             writer.writeheader()
             writer.writerows(rows)
         lines.write_text("\n".join(json.dumps(row, ensure_ascii=False) for row in rows), encoding="utf-8")
-        assert [[post.text for post in read_table(path).posts] for path in (table, lines)] == [texts, texts]
+        assert [[post.text for post in read_table(path, Layout()).posts] for path in (table, lines)] == [texts, texts]

@@ -194,3 +194,20 @@ def test_memory_does_not_grow_with_the_number_of_pictures(tmp_path, resnet):
 
     peak(1)  # Imports allocate too.
     assert peak(300) - peak(60) < 0.1 * 240 * 300 * 300 * 3
+
+
+def test_texts_that_were_cut_are_counted(rows, bert):
+    for row, words in zip(rows, (75, 76, 200), strict=False):  # Two more tokens mark the ends.
+        row["text"] = "view " * words
+    assert sarc_json("extract", "--encoder", bert, "--data", write_csv(Path("posts.csv"), rows))["truncated"] == 2
+
+
+def test_a_made_split_keeps_copies_together_and_survives_a_new_encoder(rows, bert, resnet):
+    for number in range(12):
+        shutil.copy(f"{number}.jpg", f"{number + 12}.jpg")
+    write_csv(Path("posts.csv"), [{key: row[key] for key in ("text", "image", "label")} for row in rows])
+    run(bert)
+    splits = [post.split for post in read_cache(CACHE).dataset.posts]
+    assert splits[:12] == splits[12:] and set(splits) == {"train", "valid", "test"}
+    run(resnet)
+    assert [post.split for post in read_cache(CACHE).dataset.posts] == splits

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from sarcasm_pipeline import Detector
 from sarcasm_pipeline.heads.registry import HEADS, find_head
 from sarcasm_pipeline.runs.predictions import read_predictions
 from sarcasm_pipeline.store.index import read_cache
@@ -15,6 +16,7 @@ from sarcasm_pipeline.training.scoring import load_model, predict
 from sarcasm_pipeline.training.train import Workspace, train
 
 CPU = torch.device("cpu")
+CUDA = torch.cuda.is_available()  # Then training ran in fp16, and these checks run in fp32.
 VARIANTS = [(name, kind) for name, head in HEADS.items() for kind in head.reads]
 
 
@@ -62,9 +64,14 @@ def test_a_loaded_run_gives_the_scores_that_training_saved(trained):
     run, model, valid, _ = trained
     saved = read_predictions(next((run.path / "predictions").glob("*-valid-*.jsonl")))
     assert saved.ids == valid.ids
-    np.testing.assert_allclose(
-        predict(model, valid).probabilities, saved.probabilities, atol=1e-2 * torch.cuda.is_available()
-    )
+    np.testing.assert_allclose(predict(model, valid).probabilities, saved.probabilities, atol=1e-2 * CUDA)
+
+
+def test_live_predictions_equal_cached_ones(trained, demo_cache):
+    run, model, _, test = trained
+    posts = [post for post in read_cache(demo_cache).dataset.posts if post.split == "test"][:12]
+    live = Detector.from_pretrained(run.path).predict_proba([p.text for p in posts], [p.picture.path for p in posts])
+    np.testing.assert_allclose(live, predict(model, test).probabilities[:12], atol=1e-2 if CUDA else 1e-3)
 
 
 def test_it_learns_the_demo_posts_exactly_if_it_can_relate_the_sides(trained):

@@ -1,0 +1,90 @@
+"""The two stages and evaluation as functions. Their arguments are the commands' flags."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from sarcasm_pipeline.core.errors import InputError, unknown
+from sarcasm_pipeline.core.posts import SPLITS
+from sarcasm_pipeline.data.columns import Layout
+from sarcasm_pipeline.data.text_files import UTF8
+from sarcasm_pipeline.extraction import extract as extraction
+from sarcasm_pipeline.studies.experiments import score_runs
+from sarcasm_pipeline.studies.requests import Choices, train_and_remember
+from sarcasm_pipeline.training.train import Workspace
+
+
+def extract(
+    data: str | Path,
+    encoders: str | Path | Sequence[str | Path],
+    *,
+    cache_dir: str | Path = "cache",
+    image_dir: str | Path | None = None,
+    image_source: Literal["pixels", "tags", "none"] = "pixels",
+    columns: Mapping[str, str] | None = None,
+    encoding: str = UTF8,
+    skip_bad_images: bool = False,
+    limit: int | None = None,
+    tokens: bool = False,
+    precision: Literal["fp32", "int8"] | None = None,
+) -> list[Path]:
+    """Encode posts, and return their caches: one for a file, and one for each benchmark in a folder."""
+    _require("image_source", image_source, ("pixels", "tags", "none"))
+    _require("precision", precision or "fp32", ("fp32", "int8"))
+    if not (names := [str(one) for one in _listed(encoders)]) or (limit is not None and limit < 1):
+        raise InputError("Name one encoder or more, and give a limit of 1 or more, or none.")
+    request = extraction.Request(
+        names,
+        Path(data),
+        cache_dir=Path(cache_dir),
+        image_dir=Path(image_dir) if image_dir else None,
+        image_source=image_source,
+        layout=Layout(columns or {}, encoding),
+        skip_bad_images=skip_bad_images,
+        limit=limit,
+        tokens=tokens,
+        precision=precision,
+    )
+    return extraction.extract(request).caches
+
+
+def train(
+    cache: str | Path,
+    head: str = "mmmoe",
+    *,
+    out: str | Path | None = None,
+    preset: str = "fast",
+    seed: int = 0,
+    settings: Mapping[str, bool | int | float | str] | None = None,
+    roles: Mapping[str, str] | None = None,
+    runs_dir: str | Path = "runs",
+) -> Path:
+    """Train a head, or find that it has been trained, and return the run's folder."""
+    if not 0 <= seed < 2**32:
+        raise InputError(f"The seed is {seed}, and must be from 0 to {2**32 - 1}.")
+    recipe = Choices(preset, settings or {}, roles or {}).recipe(head)
+    return train_and_remember(
+        recipe, Path(cache), int(seed), Workspace(Path(runs_dir)), Path(out) if out else None
+    ).run.path
+
+
+def evaluate(
+    run: str | Path | Sequence[str | Path],
+    cache: str | Path,
+    *,
+    split: Literal["train", "valid", "test"] = "test",
+    precision_target: float | None = None,
+    head: str | None = None,
+) -> dict[str, Any]:
+    """Score a run, or several as an ensemble. Returns one of the `results` that `sarc eval --json` prints."""
+    _require("split", split, SPLITS)
+    return score_runs([Path(one) for one in _listed(run)], Path(cache), split, head, precision_target).to_json()
+
+
+def _listed(given: str | Path | Sequence[str | Path]) -> Sequence[str | Path]:
+    return [given] if isinstance(given, str | Path) else given
+
+
+def _require(what: str, given: str, choices: Sequence[str]) -> None:
+    if given not in choices:
+        raise unknown(what, str(given), choices)

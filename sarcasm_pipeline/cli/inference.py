@@ -1,0 +1,166 @@
+"""The commands for new posts."""
+
+import functools
+import json
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from sarcasm_pipeline.cli import options
+from sarcasm_pipeline.cli.output import Reply, command
+from sarcasm_pipeline.core.errors import InputError, SarcError
+from sarcasm_pipeline.core.wording import printable
+
+if TYPE_CHECKING:
+    from sarcasm_pipeline.data.columns import Layout
+    from sarcasm_pipeline.inference.ensemble import Ensemble
+
+Load = Callable[[], "Ensemble"]
+
+
+def _runs(function: options.Function) -> options.Function:
+    """Add the flags that open runs. The command gets `load`, to call once its other flags are checked."""
+
+    @click.option("--run", "runs", multiple=True, required=True, type=options.PATH, help="Repeat for an ensemble.")
+    @options.precision_target
+    @click.option("--head", metavar="FILE.py:CLASS", help="A head of your own, named again so that it may be run.")
+    @click.option("--encoder", "encoders", multiple=True, type=options.PATH, help="Where a local encoder is now.")
+    @functools.wraps(function)
+    def call(
+        runs: tuple[Path], precision_target: float | None, head: str | None, encoders: tuple[Path], **rest: Any
+    ) -> Any:
+        def load() -> "Ensemble":
+            from sarcasm_pipeline.inference.ensemble import Ensemble
+
+            return Ensemble(runs, head, encoders, precision_target)
+
+        return function(load=load, **rest)
+
+    return call
+
+
+def _one_post(function: options.Function) -> options.Function:
+    text = click.option("--text", default="", help="The post's text.")
+    image = click.option("--image", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="Its picture.")
+    tags = click.option("--tags", default="", help="Words for its picture, if the run was trained on image tags.")
+    return text(image(tags(function)))
+
+
+@command("predict")
+@_runs
+@_one_post
+@click.option("--data", type=options.PATH, help="A file of posts, or a folder with metadata.jsonl.")
+@options.image_dir
+@options.layout
+@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Write to this .csv or .jsonl file.")
+def predict(
+    load: Load,
+    text: str,
+    image: Path | None,
+    tags: str,
+    data: Path | None,
+    image_dir: Path | None,
+    layout: "Layout",
+    out: Path | None,
+) -> Reply:
+    """Score one post, or a file of any length.
+
+    A row that cannot be scored gets an error in its place, and the others go on.
+    """
+    if bool(data) == bool(text or image or tags):
+        raise click.UsageError("Give either --data FILE, or one post with --text and --image.")
+    from sarcasm_pipeline.core.progress import note, progress
+    from sarcasm_pipeline.data.tables import open_table
+    from sarcasm_pipeline.inference import files
+
+    file = open_table(data, layout, image_dir) if data else None
+    if out:
+        files.check_destination(out, file.path if file else None)
+    ensemble = load()
+    predictions: Iterable[dict[str, Any]]
+    if file:
+        columns, predictions = list(files.passed_through(file).values()), files.score_file(ensemble, file)
+    else:
+        columns, predictions = [], [{"id": "1", **ensemble.judge(ensemble.read(text, image, tags)), "error": None}]
+    as_json, kept, tally = click.get_current_context().params["as_json"], [], Counter[str]()
+    first_error: list[str] = []
+
+    def watched() -> Iterator[dict[str, Any]]:
+        with progress("Scoring", None, "posts", shown=bool(file and (out or as_json))) as advance:
+            for prediction in predictions:
+                tally.update(["errors" if prediction["error"] else "scored", *prediction["notes"]])
+                tally["sarcastic"] += prediction["label"] or 0
+                first_error.extend([prediction["error"]] if prediction["error"] and not first_error else [])
+                kept.extend([prediction] if as_json else [])
+                advance(1)
+                yield prediction
+        if not tally["scored"]:
+            raise InputError(
+                f"No post in {data} could be scored. {first_error[0] if first_error else 'It has no rows.'}"
+            )
+
+    if out:
+        files.write_predictions(out, [*files.OWN_COLUMNS, *columns], watched())
+    else:
+        for number, prediction in enumerate(watched()):
+            if not as_json:
+                click.echo(("" if number else f"probability  {'verdict':13}  id\n") + _line(prediction))
+    if file:
+        note(", ".join(f"{name}: {count:,}" for name, count in tally.items()) + f"; threshold {ensemble.threshold:.3g}")
+    document = {"predictions": kept, "threshold": ensemble.threshold, "errors": tally["errors"]}
+    return Reply(document, [str(out)] if out else [])
+
+
+def _line(prediction: dict[str, Any]) -> str:
+    if prediction["error"]:
+        return printable(f"{'':11}  {'error':13}  {prediction['id']}  ({prediction['error']})")
+    verdict = "sarcastic" if prediction["label"] else "not sarcastic"
+    notes = f"  ({', '.join(prediction['notes'])})" if prediction["notes"] else ""
+    return printable(f"{prediction['probability']:11.3f}  {verdict:13}  {prediction['id']}{notes}")
+
+
+@command("explain")
+@_runs
+@_one_post
+@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Draw a heat map into this .png file.")
+def explain(load: Load, text: str, image: Path | None, tags: str, out: Path | None) -> Reply:
+    """Show which side, words and picture regions move a post's score."""
+    if not (text or image or tags):
+        raise click.UsageError("Give a post with --text and --image.")
+    if out and (out.suffix.lower() != ".png" or (image and out.exists() and out.samefile(image))):
+        raise click.UsageError("--out must end in .png, and must not be the post's own picture.")
+    from sarcasm_pipeline.cli.descriptions import explanation_summary
+    from sarcasm_pipeline.inference.explain import explain
+
+    ensemble = load()
+    post = ensemble.read(text, image, tags)
+    explanation = explain(ensemble, post)
+    if out:
+        from sarcasm_pipeline.inference.heat_map import draw_explanation
+
+        draw_explanation(explanation, post.views.get("pixels"), out)
+    return Reply(explanation, [*explanation_summary(explanation), *([f"\n{out}"] if out else [])])
+
+
+@command("serve")
+@_runs
+@click.option("--host", default="127.0.0.1", help="Whoever can reach this address can use the server.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8000, help="0 takes a free one.")
+def serve(load: Load, host: str, port: int) -> Reply:
+    """Serve a page, and an API, that score and explain posts."""
+    if missing := [name for name in ("fastapi", "uvicorn", "python_multipart") if not find_spec(name)]:
+        raise SarcError(f'sarc serve needs {missing[0]}. In sarc\'s source folder, run: pip install ".[serve]"')
+    from sarcasm_pipeline.serve.server import serve
+
+    def announce(url: str) -> None:
+        as_json = click.get_current_context().params["as_json"]
+        click.echo(json.dumps({"url": url}) if as_json else f"Serving at {url}  (Ctrl-C stops it)")
+
+    with suppress(KeyboardInterrupt):
+        serve(load, host, port, announce)
+    return Reply(None, [])

@@ -1,0 +1,1 @@
+"""New posts through a run: scores and explanations, without a cache."""

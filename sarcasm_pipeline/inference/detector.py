@@ -1,0 +1,86 @@
+"""The public way to score new posts."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from sarcasm_pipeline.core.errors import InputError
+from sarcasm_pipeline.core.threads import chunks, map_ahead
+from sarcasm_pipeline.inference.ensemble import POSTS_AT_ONCE, AnyPicture, Ensemble
+from sarcasm_pipeline.inference.live import Prepared
+
+
+class Detector:
+    """A trained run with its encoders. Make one with `from_pretrained`; threads may share it."""
+
+    def __init__(self, _ensemble: Ensemble) -> None:
+        self._ensemble = _ensemble
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        run: str | Path | Sequence[str | Path],
+        *,
+        precision_target: float | None = None,
+        head: str | None = None,
+        encoders: Sequence[str | Path] = (),
+    ) -> Self:
+        """Open a run's folder, or several as an ensemble. No cache is needed.
+
+        `precision_target` picks `threshold` on the validation posts. `head` names the file of a head of your
+        own again, as `file.py:Class`. `encoders` are the new places of encoders that came from local folders.
+        """
+        runs = [run] if isinstance(run, str | PathLike) else run
+        return cls(Ensemble([Path(one) for one in runs], head, [Path(one) for one in encoders], precision_target))
+
+    @property
+    def threshold(self) -> float:
+        """The probability from which a post is called sarcastic."""
+        return self._ensemble.threshold
+
+    def predict_proba(
+        self,
+        texts: Sequence[str | None],
+        images: Sequence[AnyPicture | None] | None = None,
+        *,
+        tags: Sequence[str | None] | None = None,
+    ) -> np.ndarray:
+        """Each post's probability of being sarcastic, of shape [posts].
+
+        A picture is a path, a file's bytes or a PIL image. None stands for a side that a post lacks. `tags`
+        are for a run that was trained on image tags.
+        """
+        if any(isinstance(given, AnyPicture) for given in (texts, images, tags)):
+            raise InputError("Give lists, also for one post: predict_proba([text], [image]).")
+        columns: list[Any] = [[None] * len(texts) if given is None else given for given in (texts, images, tags)]
+        if len(set(map(len, columns))) > 1:
+            raise InputError("The texts, images and tags differ in number. Put None where a post lacks one.")
+
+        def prepare(item: tuple[int, tuple[Any, ...]]) -> Prepared:
+            number, given = item
+            text, image, words = (None if isinstance(value, float) and np.isnan(value) else value for value in given)
+            try:
+                if not isinstance(image, AnyPicture | None) or not all(
+                    isinstance(v, str | None) for v in (text, words)
+                ):
+                    raise InputError("Give a text as a str, and a picture as a path, bytes or a PIL image.")
+                return self._ensemble.read(text or "", None if image == "" else image, words or "").prepared
+            except InputError as error:
+                raise InputError(f"Post {number}: {error}") from None
+
+        prepared = map_ahead(prepare, enumerate(zip(*columns, strict=True)), ahead=8)
+        scored = [self._ensemble.score(posts).probabilities for posts in chunks(prepared, POSTS_AT_ONCE)]
+        return np.concatenate(scored or [np.empty(0)])
+
+    def predict(
+        self,
+        texts: Sequence[str | None],
+        images: Sequence[AnyPicture | None] | None = None,
+        *,
+        tags: Sequence[str | None] | None = None,
+    ) -> np.ndarray:
+        """1 for each post whose probability reaches `threshold`, else 0."""
+        return (self.predict_proba(texts, images, tags=tags) >= self.threshold).astype(int)

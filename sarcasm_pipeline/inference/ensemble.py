@@ -1,0 +1,124 @@
+"""One run, or several whose probabilities are averaged, ready to score new posts."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from sarcasm_pipeline.core.device import autocast, default_device
+from sarcasm_pipeline.core.errors import InputError, SarcError
+from sarcasm_pipeline.core.posts import Picture, clean_text
+from sarcasm_pipeline.core.streams import image_source
+from sarcasm_pipeline.data.conventions import to_convention
+from sarcasm_pipeline.data.pictures import BadPicture, decode_picture, read_pictures, to_rgb
+from sarcasm_pipeline.data.records import MAX_CHARACTERS
+from sarcasm_pipeline.heads.registry import find_head
+from sarcasm_pipeline.inference.live import LiveEncoders, Prepared
+from sarcasm_pipeline.runs.folder import Run
+from sarcasm_pipeline.training.examples import Padded
+from sarcasm_pipeline.training.scoring import decision_threshold, load_model
+
+POSTS_AT_ONCE = 64
+
+AnyPicture = str | Path | bytes | Image.Image
+_NAMES = {"text": "text", "pixels": "picture", "tags": "image tags"}
+
+
+@dataclass(frozen=True)
+class NewPost:
+    """What a run reads of a post, by view, and the same as its encoders take it."""
+
+    views: dict[str, Any]
+    prepared: Prepared
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Scored:
+    probabilities: np.ndarray
+    extras: list[dict[str, np.ndarray]]  # For each run
+
+
+class Ensemble:
+    def __init__(
+        self,
+        runs: Sequence[Path],
+        head: str | None = None,
+        encoders: Sequence[Path] = (),
+        precision_target: float | None = None,
+    ) -> None:
+        folders = [Run(path) for path in runs]
+        self.records = [run.record() for run in folders]
+        conventions = {record.text_convention for record in self.records}
+        if len(conventions) != 1:
+            raise InputError("Give one run or more, and only runs that were trained on the same kind of text.")
+        (self._convention,) = conventions
+        self.threshold = decision_threshold(folders, precision_target)
+        self._device, named = default_device(), find_head(head) if head else None
+        self._models = [
+            load_model(run, self._device, named if record.head_code else None)
+            for run, record in zip(folders, self.records, strict=True)
+        ]
+        self._streams = list(dict.fromkeys(one.stream for record in self.records for one in record.inputs))
+        self.views = [view for view in _NAMES if any(stream.view == view for stream in self._streams)]
+        self.encoders = LiveEncoders(self._streams, self._device, encoders)
+        self._lock = threading.Lock()  # Tokenizers are not safe in threads, and the cores are busy anyway.
+
+    def read(self, text: str = "", image: AnyPicture | None = None, tags: str = "") -> NewPost:
+        """Check and prepare a post. Raises InputError if it cannot be scored."""
+        if max(len(text), len(tags)) > MAX_CHARACTERS:
+            raise InputError(f"The text is longer than the limit of {MAX_CHARACTERS:,} characters. Shorten it.")
+        if image is not None and image_source(self._streams) == "tags" and not tags.strip():
+            raise InputError(
+                "This run was trained on image tags in place of pictures, so it cannot read a picture. Give a few "
+                "words about the picture as its tags (--tags, or an image_tags column), or train on pictures."
+            )
+        given = {
+            "text": to_convention(clean_text(text), self._convention),
+            "tags": clean_text(tags),
+            "pixels": _rgb(image) if image is not None and "pixels" in self.views else None,
+        }
+        views = {view: given[view] for view in self.views if given[view]}
+        if not views:
+            raise InputError(f"The post has no {' and no '.join(_NAMES[view] for view in self.views)} to score.")
+        prepared = {slot: v for view, value in views.items() for slot, v in self.encoders.prepare(view, value).items()}
+        notes = [f"no {_NAMES[view]}" for view in self.views if view not in views]
+        with self._lock:
+            return NewPost(views, prepared, notes + ["text truncated"] * self.encoders.truncates(prepared))
+
+    def score(self, posts: Sequence[Prepared]) -> Scored:
+        probabilities, extras = [], []
+        with self._lock:
+            vectors = self.encoders.encode(posts, self._streams)
+            for record, model in zip(self.records, self._models, strict=True):
+                with torch.inference_mode(), autocast(self._device):
+                    output = model([Padded.of(vectors[one.stream], one.width, self._device) for one in record.inputs])
+                probabilities.append(model.probabilities(output.logits).cpu().numpy())
+                extras.append({name: values.float().cpu().numpy() for name, values in output.extras.items()})
+        if np.isnan(probabilities).any():
+            raise SarcError("The run's scores are not numbers. Check its encoders, and train it again.")
+        return Scored(np.mean(probabilities, axis=0), extras)
+
+    def verdict(self, probability: float, notes: Sequence[str]) -> dict[str, Any]:
+        return {"probability": float(probability), "label": int(probability >= self.threshold), "notes": list(notes)}
+
+    def judge(self, post: NewPost) -> dict[str, Any]:
+        return self.verdict(self.score([post.prepared]).probabilities[0], post.notes)
+
+
+def _rgb(image: AnyPicture) -> Image.Image:
+    try:
+        if isinstance(image, Image.Image):
+            return to_rgb(image)
+        data = image if isinstance(image, bytes) else next(read_pictures([Picture(str(image))]))[1]
+        if isinstance(data, BadPicture):
+            raise data
+        return decode_picture(data)
+    except BadPicture as problem:
+        name = f" {image}" if isinstance(image, str | Path) else ""
+        raise InputError(f"The picture{name} cannot be read: {problem}.") from None

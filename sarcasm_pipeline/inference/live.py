@@ -1,0 +1,85 @@
+"""Encode new posts exactly as their runs' caches were encoded."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from sarcasm_pipeline.core.device import default_precision
+from sarcasm_pipeline.core.errors import InputError
+from sarcasm_pipeline.core.streams import LOCAL, Fingerprint, Stream
+from sarcasm_pipeline.core.threads import chunks
+from sarcasm_pipeline.encoders.checkpoints import folder_revision
+from sarcasm_pipeline.encoders.image import ImageTower
+from sarcasm_pipeline.encoders.text import TextTower
+from sarcasm_pipeline.encoders.tower import Feature
+
+# A tower, by its fingerprint without the pooling, and the view that it is given.
+Slot = tuple[Fingerprint, str]
+# A post as the towers take it: a text or an array of pixels in each slot, but for the sides that it lacks.
+Prepared = Mapping[Slot, Any]
+
+
+class LiveEncoders:
+    def __init__(self, streams: Sequence[Stream], device: torch.device, folders: Sequence[Path]) -> None:
+        """`folders` say where encoders that came from a local folder lie now."""
+        moved = {folder_revision(folder): str(folder) for folder in folders}
+        for revision in moved.keys() - {stream.fingerprint.revision for stream in streams}:
+            raise InputError(f"{moved[revision]} does not hold the files of one of the run's encoders. Check the path.")
+        self.slots = list(dict.fromkeys(map(_slot, streams)))
+        self._towers: dict[Fingerprint, Any] = {}
+        for stream in sorted(streams, key=lambda stream: not stream.fingerprint.tokens):  # Tokens give both kinds.
+            fingerprint, key = stream.fingerprint, _slot(stream)[0]
+            if key in self._towers:
+                continue
+            source = moved.get(fingerprint.revision, stream.source)
+            if fingerprint.checkpoint == LOCAL and folder_revision(Path(source)) != fingerprint.revision:
+                raise InputError(
+                    f"The run's encoder {stream.encoder} came from the folder {source}, which has changed or is "
+                    "not here. Name a copy of it with --encoder FOLDER."
+                )
+            here = fingerprint if fingerprint.int8 else replace(fingerprint, precision=default_precision(device))
+            kind = TextTower if fingerprint.tower == "text" else ImageTower
+            self._towers[key] = kind(source, here, device, fingerprint.tokens)
+            _ = self._towers[key].model
+
+    def prepare(self, view: str, value: str | Image.Image | None) -> dict[Slot, Any]:
+        """A clean text, or an RGB picture, for each tower that reads `view`. Safe to call from several threads."""
+        slots = [slot for slot in self.slots if slot[1] == view and value]
+        return {slot: self._towers[slot[0]].prepare(value) if view == "pixels" else value for slot in slots}
+
+    def truncates(self, post: Prepared) -> bool:
+        return any(view == "text" and self._towers[key].truncates(text) for (key, view), text in post.items())
+
+    def encode(self, posts: Sequence[Prepared], streams: Iterable[Stream]) -> dict[Stream, list[np.ndarray | None]]:
+        """Each post's vectors in each stream, [length, width], rounded as the store rounds them."""
+        features: dict[Fingerprint, dict[str, Feature]] = {}
+        for key, tower in self._towers.items():
+            given = {_key(value): value for post in posts for slot, value in post.items() if slot[0] == key}
+            features[key] = {}
+            if given:
+                text = isinstance(tower, TextTower)
+                batches = list(tower.batches(given) if text else map(dict, chunks(given.items(), tower.batch_size)))
+                for batch in map(tower.run_keyed, batches) if len(batches) == 1 else tower.encode(batches):
+                    features[key] |= batch
+
+        def vectors(post: Prepared, stream: Stream) -> np.ndarray | None:
+            if (slot := _slot(stream)) not in post:
+                return None
+            feature = features[slot[0]][_key(post[slot])]
+            return np.asarray(feature.tokens if stream.fingerprint.tokens else feature.pooled[None], np.float16)
+
+        return {stream: [vectors(post, stream) for post in posts] for stream in streams}
+
+
+def _slot(stream: Stream) -> Slot:
+    return replace(stream.fingerprint.portable(), pooling=""), stream.view
+
+
+def _key(value: Any) -> str:
+    """Variants of a post share their unchanged side, which is then encoded once."""
+    return value if isinstance(value, str) else str(id(value))

@@ -1,0 +1,137 @@
+"""A real server process on loopback, with real clients and a real browser."""
+
+import http.client
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from benchmarks.serving import post_form
+from sarcasm_pipeline import Detector
+from tests.support import refusal
+
+CHROMIUM = os.environ.get("SARC_TEST_CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+
+@pytest.fixture(scope="module")
+def url(demo_run):
+    command = [sys.executable, "-m", "sarcasm_pipeline", "serve", "--run", demo_run, "--port", "0", "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
+        try:
+            yield json.loads(server.stdout.readline())["url"]
+            server.send_signal(signal.SIGINT)
+            assert server.wait(30) == 0
+        finally:
+            server.kill()
+
+
+def connect(url):
+    return http.client.HTTPConnection(urlsplit(url).netloc, timeout=30)
+
+
+def get(url, path):
+    connection = connect(url)
+    connection.request("GET", path)
+    return connection.getresponse().read()
+
+
+def test_it_listens_on_loopback_and_describes_itself(url):
+    assert urlsplit(url).hostname == "127.0.0.1"
+    health = {"status": "ok", "heads": ["mmmoe"], "reads": ["text", "pixels"], "threshold": 0.5}
+    assert json.loads(get(url, "/health")) == health
+    assert (
+        "multipart/form-data"
+        in json.loads(get(url, "/openapi.json"))["paths"]["/predict"]["post"]["requestBody"]["content"]
+    )
+    assert b"openapi.json" in get(url, "/docs")
+
+
+def test_16_clients_at_once_get_the_answers_that_one_gets(url, demo_run, demo_posts):
+    posts = demo_posts[:32]
+
+    def ask(post):
+        return post_form(url, text=post.text, image=Path(post.picture.path).read_bytes())
+
+    one_by_one = list(map(ask, posts))
+    with ThreadPoolExecutor(16) as clients:
+        assert list(clients.map(ask, posts)) == one_by_one
+    expected = Detector.from_pretrained(demo_run).predict_proba(
+        [p.text for p in posts], [p.picture.path for p in posts]
+    )
+    assert [answer["probability"] for _, answer in one_by_one] == pytest.approx(expected, abs=1e-3)
+
+
+def test_bad_requests_get_a_4xx_that_says_why(url, demo_posts):
+    path = demo_posts[0].picture.path
+    for fields, message in [
+        ({"text": "a", "image": path}, "not a path or URL"),
+        ({"text": "a", "image": f"{url}health"}, "not a path or URL"),
+        ({"text": "a", "image": Path(path).read_bytes()[:300]}, "damaged"),
+        ({"text": "a", "image": b""}, "not a picture"),
+        ({"text": " "}, "no text and no picture"),
+        ({"text": "a" * 100_001}, "limit"),
+    ]:
+        status, answer = post_form(url, **fields)
+        assert status == 422 and message in answer["detail"]
+
+
+def test_an_oversized_upload_is_refused_before_it_is_sent_or_as_it_arrives(url):
+    kind = {"Content-Type": "multipart/form-data; boundary=b"}
+    stated = connect(url)
+    stated.request("POST", "/predict", headers={**kind, "Content-Length": str(10**9)})
+    assert stated.getresponse().status == 413
+    start = b'--b\r\nContent-Disposition: form-data; name="image"; filename="a"\r\n\r\n'
+    unstated = connect(url)
+    unstated.request("POST", "/predict", iter([start, *[bytes(10**6)] * 21]), kind)
+    assert unstated.getresponse().status == 413
+
+
+def test_a_busy_port_fails_before_the_run_is_opened():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "another --port" in refusal("serve", "--run", "absent", "--port", taken.getsockname()[1])
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="no Chromium on PATH; SARC_TEST_CHROMIUM names one")
+def test_the_page_in_a_browser(url, demo_posts):
+    post = next(post for post in demo_posts if post.label)
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET).new_page()
+        requests, problems = [], []
+        page.on("request", lambda request: requests.append(request.url))
+        page.on("pageerror", lambda error: problems.append(error))
+        page.goto(url)
+        check = page.get_by_role("button", name="Check this post")
+        check.click()
+        expect(page.get_by_role("alert")).to_contain_text("no text and no picture", timeout=30_000)
+
+        dropped = page.evaluate_handle(
+            "bytes => { const d = new DataTransfer(); "
+            "d.items.add(new File([new Uint8Array(bytes)], 'a.png')); return d }",
+            list(Path(post.picture.path).read_bytes()),
+        )
+        page.dispatch_event("#drop", "drop", {"dataTransfer": dropped})
+        page.get_by_label("Text", exact=True).fill(post.text)
+        check.click()
+        expect(page.locator("#verdict")).to_have_text("Sarcastic", timeout=30_000)
+        expect(page.locator("#words span")).to_have_text(post.text.split())
+        expect(page.locator("#regions span")).to_have_count(16)
+        expect(page.locator("#gates output")).to_have_count(4)
+        assert page.locator("#regions").bounding_box() == page.locator("#preview").bounding_box()
+
+        page.get_by_role("button", name="Remove the picture").click()
+        expect(page.locator("#result")).to_be_hidden()
+        page.get_by_label("Text", exact=True).fill("<img/src=x> <b>lovely</b>")
+        check.click()
+        expect(page.locator("#words span")).to_have_text(["<img/src=x>", "<b>lovely</b>"], timeout=30_000)
+        expect(page.locator("#score")).to_contain_text("no picture")
+    assert not problems and all(request.removeprefix("blob:").startswith(url) for request in requests)

@@ -2,8 +2,7 @@
 
 import functools
 import json
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,7 +12,7 @@ import click
 
 from sarcasm_pipeline.cli import options
 from sarcasm_pipeline.cli.output import Reply, command
-from sarcasm_pipeline.core.errors import InputError, SarcError
+from sarcasm_pipeline.core.errors import SarcError
 from sarcasm_pipeline.core.wording import printable
 
 if TYPE_CHECKING:
@@ -74,46 +73,27 @@ def predict(
     """
     if bool(data) == bool(text or image or tags):
         raise click.UsageError("Give either --data FILE, or one post with --text and --image.")
-    from sarcasm_pipeline.core.progress import note, progress
     from sarcasm_pipeline.data.tables import open_table
     from sarcasm_pipeline.inference import files
 
     file = open_table(data, layout, image_dir) if data else None
     if out:
         files.check_destination(out, file.path if file else None)
-    ensemble = load()
-    predictions: Iterable[dict[str, Any]]
+    ensemble, as_json = load(), click.get_current_context().params["as_json"]
+    predictions: Iterable[files.Prediction]
     if file:
-        columns, predictions = list(files.passed_through(file).values()), files.score_file(ensemble, file)
+        predictions = files.score_file(ensemble, file, show_progress=bool(out or as_json))
     else:
-        columns, predictions = [], [{"id": "1", **ensemble.judge(ensemble.read(text, image, tags)), "error": None}]
-    as_json, kept, tally = click.get_current_context().params["as_json"], [], Counter[str]()
-    first_error: list[str] = []
-
-    def watched() -> Iterator[dict[str, Any]]:
-        with progress("Scoring", None, "posts", shown=bool(file and (out or as_json))) as advance:
-            for prediction in predictions:
-                tally.update(["errors" if prediction["error"] else "scored", *prediction["notes"]])
-                tally["sarcastic"] += prediction["label"] or 0
-                first_error.extend([prediction["error"]] if prediction["error"] and not first_error else [])
-                kept.extend([prediction] if as_json else [])
-                advance(1)
-                yield prediction
-        if not tally["scored"]:
-            raise InputError(
-                f"No post in {data} could be scored. {first_error[0] if first_error else 'It has no rows.'}"
-            )
-
+        predictions = [{"id": "1", **ensemble.judge(ensemble.read(text, image, tags)), "error": None}]
+    if as_json:
+        predictions = list(predictions)
     if out:
-        files.write_predictions(out, [*files.OWN_COLUMNS, *columns], watched())
-    else:
-        for number, prediction in enumerate(watched()):
-            if not as_json:
-                click.echo(("" if number else f"probability  {'verdict':13}  id\n") + _line(prediction))
-    if file:
-        note(", ".join(f"{name}: {count:,}" for name, count in tally.items()) + f"; threshold {ensemble.threshold:.3g}")
-    document = {"predictions": kept, "threshold": ensemble.threshold, "errors": tally["errors"]}
-    return Reply(document, [str(out)] if out else [])
+        columns = files.passed_through(file).values() if file else ()
+        files.write_predictions(out, [*files.OWN_COLUMNS, *columns], predictions)
+    elif not as_json:
+        for number, prediction in enumerate(predictions):
+            click.echo(("" if number else f"probability  {'verdict':13}  id\n") + _line(prediction))
+    return Reply({"predictions": predictions, "threshold": ensemble.threshold}, [str(out)] if out else [])
 
 
 def _line(prediction: dict[str, Any]) -> str:

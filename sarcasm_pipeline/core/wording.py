@@ -21,7 +21,11 @@ def verdict_in_words(verdict: Mapping[str, Any]) -> str:
 
 
 def inert(cell: str) -> str:
-    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first.
+
+    Where the separator is a semicolon, a spreadsheet also starts a cell at one inside our text.
+    """
+    cell = re.sub(r"(?<=[;\t\n])(?=[ \"]*(?:=|[-+@][^;]{0,200}[(|]))", "'", cell)
     formula = re.match(r"\s*[=+\-@]|[\t\r]", cell) and not re.fullmatch(r"[+-]\d+(\.\d+)?", cell)
     return f"'{cell}" if formula else cell
 

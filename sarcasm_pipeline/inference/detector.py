@@ -43,7 +43,7 @@ class Detector:
 
     def predict_proba(
         self,
-        texts: Sequence[str | None],
+        texts: Sequence[str | None] | None,
         images: Sequence[AnyPicture | None] | None = None,
         *,
         tags: Sequence[str | None] | None = None,
@@ -53,9 +53,11 @@ class Detector:
         A picture is a path, a file's bytes or a PIL image. None stands for a side that a post lacks. `tags`
         are for a run that was trained on image tags.
         """
-        if any(isinstance(given, AnyPicture) for given in (texts, images, tags)):
+        if any(isinstance(column, AnyPicture) for column in (texts, images, tags)):
             raise InputError("Give lists, also for one post: predict_proba([text], [image]).")
-        columns: list[Any] = [[None] * len(texts) if given is None else given for given in (texts, images, tags)]
+        given = [None if column is None else list(column) for column in (texts, images, tags)]
+        count = max((len(column) for column in given if column is not None), default=0)
+        columns: list[Any] = [[None] * count if column is None else column for column in given]
         if len(set(map(len, columns))) > 1:
             raise InputError("The texts, images and tags differ in number. Put None where a post lacks one.")
 
@@ -77,7 +79,7 @@ class Detector:
 
     def predict(
         self,
-        texts: Sequence[str | None],
+        texts: Sequence[str | None] | None,
         images: Sequence[AnyPicture | None] | None = None,
         *,
         tags: Sequence[str | None] | None = None,

@@ -17,15 +17,16 @@ from sarcasm_pipeline.core.streams import image_source
 from sarcasm_pipeline.data.conventions import to_convention
 from sarcasm_pipeline.data.pictures import BadPicture, decode_picture, read_pictures, to_rgb
 from sarcasm_pipeline.data.records import MAX_CHARACTERS
-from sarcasm_pipeline.heads.registry import find_head
 from sarcasm_pipeline.inference.live import LiveEncoders, Prepared
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.training.examples import Padded
-from sarcasm_pipeline.training.scoring import decision_threshold, load_model
+from sarcasm_pipeline.training.scoring import decision_threshold, load_model, named_heads
 
 POSTS_AT_ONCE = 64
 
 AnyPicture = str | Path | bytes | Image.Image
+# A PIL image reads its file on first use, which is not safe in threads, and one image may serve many posts.
+_OPEN_PICTURES = threading.Lock()
 _NAMES = {"text": "text", "pixels": "picture", "tags": "image tags"}
 
 
@@ -59,11 +60,9 @@ class Ensemble:
             raise InputError("Give one run or more, and only runs that were trained on the same kind of text.")
         (self._convention,) = conventions
         self.threshold = decision_threshold(folders, precision_target)
-        self._device, named = default_device(), find_head(head) if head else None
-        self._models = [
-            load_model(run, self._device, named if record.head_code else None)
-            for run, record in zip(folders, self.records, strict=True)
-        ]
+        self._device = default_device()
+        heads = zip(folders, named_heads(folders, head), strict=True)
+        self._models = [load_model(run, self._device, named) for run, named in heads]
         self._streams = list(dict.fromkeys(one.stream for record in self.records for one in record.inputs))
         self.views = [view for view in _NAMES if any(stream.view == view for stream in self._streams)]
         self.encoders = LiveEncoders(self._streams, self._device, encoders)
@@ -114,7 +113,8 @@ class Ensemble:
 def _rgb(image: AnyPicture) -> Image.Image:
     try:
         if isinstance(image, Image.Image):
-            return to_rgb(image)
+            with _OPEN_PICTURES:
+                return to_rgb(image)
         data = image if isinstance(image, bytes) else next(read_pictures([Picture(str(image))]))[1]
         if isinstance(data, BadPicture):
             raise data

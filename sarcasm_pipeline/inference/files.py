@@ -3,6 +3,7 @@
 import csv
 import json
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TextIO
@@ -10,6 +11,7 @@ from typing import Any, TextIO
 from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.files import atomic
 from sarcasm_pipeline.core.posts import Picture
+from sarcasm_pipeline.core.progress import note, progress
 from sarcasm_pipeline.core.threads import chunks, map_ahead
 from sarcasm_pipeline.core.wording import inert
 from sarcasm_pipeline.data.columns import plain_name
@@ -37,8 +39,25 @@ def passed_through(file: PostFile) -> dict[str, str]:
     return names
 
 
-def score_file(ensemble: Ensemble, file: PostFile) -> Iterator[Prediction]:
-    """One prediction for each row, in order. A row that cannot be scored has an `error` and no probability."""
+def score_file(ensemble: Ensemble, file: PostFile, show_progress: bool) -> Iterator[Prediction]:
+    """One prediction for each row, in order, then a summary. It fails at the end if no row could be scored."""
+    tally: Counter[str] = Counter()
+    error = "It has no rows."
+    with progress("Scoring", None, "posts", show_progress) as advance:
+        for prediction in _predictions(ensemble, file):
+            if prediction["error"] and not tally["errors"]:
+                error = prediction["error"]
+            tally.update(["errors" if prediction["error"] else "scored", *prediction["notes"]])
+            tally["sarcastic"] += prediction["label"] or 0
+            advance(1)
+            yield prediction
+    if not tally["scored"]:
+        raise InputError(f"No post in {file.path} could be scored. {error}")
+    note(", ".join(f"{name}: {count:,}" for name, count in tally.items()) + f"; threshold {ensemble.threshold:.3g}")
+
+
+def _predictions(ensemble: Ensemble, file: PostFile) -> Iterator[Prediction]:
+    """A row that cannot be scored has an `error` and no probability."""
     names = passed_through(file)
 
     def read(item: tuple[int, Row]) -> tuple[Prediction, Prepared | None]:

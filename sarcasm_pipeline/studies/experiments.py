@@ -12,7 +12,6 @@ import numpy as np
 from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.protocols import Protocol
 from sarcasm_pipeline.core.wording import assignments
-from sarcasm_pipeline.heads.registry import find_head
 from sarcasm_pipeline.metrics import measure
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.predictions import read_predictions
@@ -21,7 +20,7 @@ from sarcasm_pipeline.store.index import read_cache
 from sarcasm_pipeline.studies.evaluation import Evaluator, evaluate_runs
 from sarcasm_pipeline.studies.statistics import against_first
 from sarcasm_pipeline.training.recipe import Recipe
-from sarcasm_pipeline.training.scoring import decision_threshold
+from sarcasm_pipeline.training.scoring import decision_threshold, named_heads
 from sarcasm_pipeline.training.train import Workspace
 
 MOST_SWEEP_POINTS = 1000
@@ -42,10 +41,8 @@ def score_runs(
     if not (runs := [Run(path) for path in paths]):
         raise InputError("Give one run or more.")
     threshold, cached = decision_threshold(runs, precision_target), read_cache(cache)
-    named, memory = find_head(head) if head else None, workspace.memory if workspace else None
-    first, *others = results = [
-        evaluate_runs([run], cached, split, named if run.record().head_code else None, memory) for run in runs
-    ]
+    heads, memory = zip(runs, named_heads(runs, head), strict=True), workspace.memory if workspace else None
+    first, *others = results = [evaluate_runs([run], cached, split, named, memory) for run, named in heads]
     if not others and precision_target is None:
         if workspace and split == "test":
             save_study(workspace.runs, Study("comparison", [first]))

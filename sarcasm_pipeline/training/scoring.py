@@ -12,7 +12,7 @@ from torch import Tensor
 from sarcasm_pipeline.core.device import autocast
 from sarcasm_pipeline.core.errors import InputError, SarcError
 from sarcasm_pipeline.core.files import json_digest
-from sarcasm_pipeline.heads.registry import HeadKind, stored_head
+from sarcasm_pipeline.heads.registry import HeadKind, find_head, stored_head
 from sarcasm_pipeline.metrics import THRESHOLD, threshold_for
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.predictions import Predictions, fused_rows
@@ -40,6 +40,14 @@ def load_model(run: Run, device: torch.device, named: HeadKind | None = None) ->
         model = Model(head, record.inputs, head.settings_type.of(record.settings))
     model.load_state_dict(run.weights())
     return model.to(device).eval()
+
+
+def named_heads(runs: Sequence[Run], head: str | None) -> list[HeadKind | None]:
+    """`head`, the file of a user's head, for those of `runs` that need it."""
+    own = [bool(run.record().head_code) for run in runs]
+    named = find_head(head) if head else None
+    # If none does, all get it, so that naming another head than the run's is refused.
+    return [named if needed or not any(own) else None for needed in own]
 
 
 def decision_threshold(runs: Sequence[Run], precision_target: float | None) -> float:

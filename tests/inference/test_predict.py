@@ -13,7 +13,7 @@ from PIL import Image
 import sarcasm_pipeline
 from sarcasm_pipeline import Detector, InputError
 from sarcasm_pipeline.runs.predictions import read_predictions
-from tests.support import QUICK, refusal, sarc, sarc_json, write_csv
+from tests.support import QUICK, noise, refusal, sarc, sarc_json, write_csv
 
 
 def predictions(run, *flags):
@@ -129,6 +129,9 @@ def test_the_detector_takes_paths_bytes_and_pil_images(demo_run, demo_posts):
     scores = detector.predict_proba([post.text] * 6, images)
     assert scores[:5] == pytest.approx([scores[0]] * 5, abs=1e-4) and abs(scores[5] - scores[0]) > 1e-3
     assert detector.predict([post.text], [path]).tolist() == [post.label]
+    noise(0, (900, 900)).save("large.png")
+    shared = detector.predict_proba(None, [Image.open("large.png")] * 12)
+    assert shared == pytest.approx(detector.predict_proba([None], ["large.png"]).repeat(12), abs=1e-4)
     assert detector.predict_proba([]).shape == (0,)
     for arguments, message in [((post.text,), "Give lists"), ((["a"], []), "differ"), ((["a"], [b"x"]), "Post 0")]:
         with pytest.raises(InputError, match=message):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from sarcasm_pipeline.core.wording import inert
 from sarcasm_pipeline.report.exports import to_csv, to_latex, to_markdown
 from sarcasm_pipeline.report.tables import Table
 from tests.support import QUICK, refusal, sarc, sarc_json, write_csv
@@ -71,6 +72,10 @@ def test_a_deleted_run_or_cache_costs_only_its_figures(evaluated):
 
 def test_without_results_the_report_says_what_to_run():
     assert "sarc eval" in refusal("report")
+
+
+def test_a_formula_after_a_semicolon_is_inert_too():
+    assert [inert(text) for text in ("a;=1+1", "a; @SUM(1)", "fine ;-)")] == ["a;'=1+1", "a;' @SUM(1)", "fine ;-)"]
 
 
 def test_users_words_stay_words_in_every_export():

@@ -1,8 +1,10 @@
+import os
 import shutil
 
 import pytest
 import torch
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 from sarcasm_pipeline import train
 from sarcasm_pipeline.data.synthetic import write_posts
@@ -86,3 +88,14 @@ def demo_run(tmp_path_factory, demo_cache):
 @pytest.fixture(scope="session")
 def demo_posts(demo_cache):
     return [post for post in read_cache(demo_cache).dataset.posts if post.split == "test"]
+
+
+@pytest.fixture
+def tab():
+    """A page in a real browser."""
+    chromium = os.environ.get("SARC_TEST_CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
+    if not chromium:
+        pytest.skip("no Chromium on PATH; SARC_TEST_CHROMIUM names one")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=quiet).new_page()

@@ -43,9 +43,7 @@ class Plot:
 
 
 @contextmanager
-def _panels(
-    plot: Plot, titles: Sequence[str], size: tuple[float, float], share_y: bool = False
-) -> Iterator[list[Axes]]:
+def _panels(plot: Plot, titles: Sequence[str], size: tuple[float, float]) -> Iterator[list[Axes]]:
     """A grid of titled panels to draw on, which then becomes the plot's picture."""
     columns = min(len(titles), int(11 // size[0]))
     rows = math.ceil(len(titles) / columns)
@@ -53,7 +51,7 @@ def _panels(
         figure = Figure(figsize=(columns * size[0], rows * size[1]), layout="constrained")
         panels: list[Axes] = []
         for number, title in enumerate(titles, 1):
-            panels.append(figure.add_subplot(rows, columns, number, sharey=panels[0] if share_y and panels else None))
+            panels.append(figure.add_subplot(rows, columns, number))
             panels[-1].set_title(textwrap.fill(title, int(13 * size[0])))
         yield panels
         picture = io.BytesIO()
@@ -65,7 +63,7 @@ def _panels(
 def learning_curves(dataset: str, histories: Mapping[str, Sequence[list[dict[str, Any]]]]) -> list[Plot]:
     f1 = Plot(f"Trained on {dataset}: validation macro F1 by epoch, a line for each seed.")
     loss = Plot(f"Trained on {dataset}: the head's own training loss, and validation cross-entropy, by epoch.")
-    with _panels(f1, list(histories), (2.2, 1.7), share_y=True) as panels:
+    with _panels(f1, list(histories), (2.2, 1.7)) as panels:
         for panel, seeds in zip(panels, histories.values(), strict=True):
             for history in seeds:
                 _curve(panel, [100 * epoch["valid"]["macro_f1"] for epoch in history], _COLOURS[0])

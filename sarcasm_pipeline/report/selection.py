@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from sarcasm_pipeline.core.wording import describe
-from sarcasm_pipeline.report.tables import inputs_of
 from sarcasm_pipeline.runs.results import Result, Study
 
 
@@ -76,4 +75,7 @@ def _name(result: Result) -> str:
 
 
 def _condition(result: Result) -> str:
-    return inputs_of([result]) + (f"; a sample of {result.posts:,}" if result.sample else "")
+    encoders = " + ".join(dict.fromkeys(result.encoders.values()))
+    return f"{encoders}; {result.image_source}".removesuffix("; none") + (
+        f"; a sample of {result.posts:,}" if result.sample else ""
+    )

@@ -36,6 +36,12 @@ def test_the_page_is_self_contained_and_shows_a_post_as_text(evaluated):
     assert any(target.startswith("data:image/jpeg") for target in targets)
 
 
+def test_so_it_does_in_a_browser(evaluated, tab):
+    tab.goto(Path(sarc_json("report")["report"]).resolve().as_uri())
+    assert tab.locator("article .text").first.inner_text() == HOSTILE and tab.title() == "sarc report"
+    assert tab.evaluate("document.images.length > 5 && [...document.images].every(image => image.naturalWidth)")
+
+
 def test_the_tables_hold_the_stored_figures(evaluated):
     page()
     rows = list(csv.DictReader(io.StringIO(Path("report/tables/posts.csv").read_text())))

@@ -2,8 +2,6 @@
 
 import http.client
 import json
-import os
-import shutil
 import signal
 import socket
 import subprocess
@@ -13,14 +11,11 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from benchmarks.serving import post_form
 from sarcasm_pipeline import Detector
 from tests.support import refusal
-
-CHROMIUM = os.environ.get("SARC_TEST_CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
 @pytest.fixture(scope="module")
@@ -101,37 +96,33 @@ def test_a_busy_port_fails_before_the_run_is_opened():
         assert "another --port" in refusal("serve", "--run", "absent", "--port", taken.getsockname()[1])
 
 
-@pytest.mark.skipif(not CHROMIUM, reason="no Chromium on PATH; SARC_TEST_CHROMIUM names one")
-def test_the_page_in_a_browser(url, demo_posts):
+def test_the_page_in_a_browser(url, demo_posts, tab):
     post = next(post for post in demo_posts if post.label)
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET).new_page()
-        requests, problems = [], []
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("pageerror", lambda error: problems.append(error))
-        page.goto(url)
-        check = page.get_by_role("button", name="Check this post")
-        check.click()
-        expect(page.get_by_role("alert")).to_contain_text("no text and no picture", timeout=30_000)
+    requests, problems = [], []
+    tab.on("request", lambda request: requests.append(request.url))
+    tab.on("pageerror", lambda error: problems.append(error))
+    tab.goto(url)
+    check = tab.get_by_role("button", name="Check this post")
+    check.click()
+    expect(tab.get_by_role("alert")).to_contain_text("no text and no picture", timeout=30_000)
 
-        dropped = page.evaluate_handle(
-            "bytes => { const d = new DataTransfer(); "
-            "d.items.add(new File([new Uint8Array(bytes)], 'a.png')); return d }",
-            list(Path(post.picture.path).read_bytes()),
-        )
-        page.dispatch_event("#drop", "drop", {"dataTransfer": dropped})
-        page.get_by_label("Text", exact=True).fill(post.text)
-        check.click()
-        expect(page.locator("#verdict")).to_have_text("Sarcastic", timeout=30_000)
-        expect(page.locator("#words span")).to_have_text(post.text.split())
-        expect(page.locator("#regions span")).to_have_count(16)
-        expect(page.locator("#gates output")).to_have_count(4)
-        assert page.locator("#regions").bounding_box() == page.locator("#preview").bounding_box()
+    dropped = tab.evaluate_handle(
+        "bytes => { const d = new DataTransfer(); d.items.add(new File([new Uint8Array(bytes)], 'a.png')); return d }",
+        list(Path(post.picture.path).read_bytes()),
+    )
+    tab.dispatch_event("#drop", "drop", {"dataTransfer": dropped})
+    tab.get_by_label("Text", exact=True).fill(post.text)
+    check.click()
+    expect(tab.locator("#verdict")).to_have_text("Sarcastic", timeout=30_000)
+    expect(tab.locator("#words span")).to_have_text(post.text.split())
+    expect(tab.locator("#regions span")).to_have_count(16)
+    expect(tab.locator("#gates output")).to_have_count(4)
+    assert tab.locator("#regions").bounding_box() == tab.locator("#preview").bounding_box()
 
-        page.get_by_role("button", name="Remove the picture").click()
-        expect(page.locator("#result")).to_be_hidden()
-        page.get_by_label("Text", exact=True).fill("<img/src=x> <b>lovely</b>")
-        check.click()
-        expect(page.locator("#words span")).to_have_text(["<img/src=x>", "<b>lovely</b>"], timeout=30_000)
-        expect(page.locator("#score")).to_contain_text("no picture")
+    tab.get_by_role("button", name="Remove the picture").click()
+    expect(tab.locator("#result")).to_be_hidden()
+    tab.get_by_label("Text", exact=True).fill("<img/src=x> <b>lovely</b>")
+    check.click()
+    expect(tab.locator("#words span")).to_have_text(["<img/src=x>", "<b>lovely</b>"], timeout=30_000)
+    expect(tab.locator("#score")).to_contain_text("no picture")
     assert not problems and all(request.removeprefix("blob:").startswith(url) for request in requests)

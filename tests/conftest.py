@@ -16,6 +16,11 @@ settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest files start first, so that none is left running alone at the end."""
+    items.sort(key=lambda item: item.path.name not in ("test_demo.py", "test_contract.py", "test_protocols.py"))
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")

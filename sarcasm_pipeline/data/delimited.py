@@ -11,6 +11,10 @@ from sarcasm_pipeline.data.text_files import read_lines
 
 _SEPARATORS = ",;\t|"
 _QUOTING = 'put the text in double quotes, and write each quote inside it twice ("")'
+_JOINED = (
+    "these could be one text of several lines, or several posts with stray quotes; write each of a post's own "
+    'quotes twice (""), or save the file as .xlsx or .jsonl'
+)
 
 
 def read_delimited(path: Path, layout: Layout) -> Rows:
@@ -27,7 +31,7 @@ def read_delimited(path: Path, layout: Layout) -> Rows:
 
 
 def _rows(lines: Iterator[str], first: int, separator: str, header: list[str]) -> Iterator[Row]:
-    """A quote that is never closed takes in the lines after it. They are put back, so one row is lost, not many."""
+    """A quote that is never closed takes in the lines after it. They are put back, and read as rows."""
     taken: list[str] = []
     put_back: list[str] = []
 
@@ -39,18 +43,23 @@ def _rows(lines: Iterator[str], first: int, separator: str, header: list[str]) -
     advice = f"give every column a cell, and put double quotes around a text with {separator!r} or a line break"
     while True:
         row: Row | None
+        where = f"line {first}"
         try:
             cells = next(csv.reader(feed(), delimiter=separator, skipinitialspace=True, strict=True))
-            if _joins_rows(taken, separator, len(header)):
-                raise csv.Error("it runs on over the next posts")
         except StopIteration:
             return
         except csv.Error as error:
             put_back += reversed(taken[1:])
             del taken[1:]
-            row = Row(f"line {first}", problem=f"a quote is out of place, or a cell too long ({error}); {_QUOTING}")
+            # Programs that never quote, as is usual for TSV, leave a post's own quotes as they are.
+            if len(cells := taken[0].rstrip("\n").split(separator)) == len(header):
+                row = grid_row(where, cells, header, advice)
+            else:
+                row = Row(where, problem=f"a quote is out of place, or a cell too long ({error}); {_QUOTING}")
         else:
-            row = grid_row(f"line {first}", cells, header, advice)
+            row = grid_row(where, cells, header, advice)
+            if _joins_rows(taken, separator, len(header)):
+                row = Row(f"lines {first}-{first + len(taken) - 1}", problem=_JOINED)
         if row:
             yield row
         first += len(taken)
@@ -63,4 +72,4 @@ def _joins_rows(lines: list[str], separator: str, columns: int) -> bool:
         return False
     # In a file, no space follows a separator; in prose, one does.
     counts = [line.count(separator) - line.count(f"{separator} ") for line in lines if line.strip()]
-    return all(count >= columns - 1 for count in counts)
+    return all(count == columns - 1 for count in counts)

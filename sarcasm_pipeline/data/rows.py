@@ -48,7 +48,8 @@ def header_names(cells: Sequence[object]) -> list[str]:
 
 def grid_row(where: str, cells: Sequence[object], header: Sequence[str], advice: str) -> Row | None:
     """The cells under their columns. None for an empty row, and for the header when it comes again."""
-    if not any(map(_filled, cells)) or list(map(plain_name, cells[: len(header)])) == list(map(plain_name, header)):
+    repeated = len(header) > 1 and list(map(plain_name, cells[: len(header)])) == list(map(plain_name, header))
+    if repeated or not any(map(_filled, cells)):
         return None
     named = dict(zip(header, cells, strict=False))
     if len(cells) < len(header) or any(map(_filled, cells[len(header) :])):

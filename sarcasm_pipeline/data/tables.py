@@ -60,6 +60,10 @@ def open_table(data: Path, layout: Layout, image_dir: Path | None = None) -> Pos
         raise InputError(f"{path}: {error}") from error
     if others := [f"the {name} from {column!r}" for name, column in fields.items() if plain_name(column) != name]:
         note(f"Reading {', '.join(others)}. --column FIELD=NAME changes that.")
+    unused = [column for column in header if column not in fields.values()]
+    for name in ("text", "image"):
+        if unused and name not in fields and name not in layout.columns and "image_tags" not in fields:
+            note(f"{path} has no {name} column. If it is one of {unused}, name it with --column {name}=NAME.")
     return PostFile(path, header, fields, rows, (image_dir or path.parent).resolve())
 
 

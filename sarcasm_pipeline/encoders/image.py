@@ -78,6 +78,7 @@ class ImageTower(Tower[np.ndarray]):
 
 def _middle(picture: Image.Image) -> Image.Image:
     """Cut the ends off a thin strip, which the processor would first enlarge enormously and then crop."""
-    keep = min(picture.size) * _LONGEST_ASPECT
-    left, top = (max(0, side - keep) // 2 for side in picture.size)
+    short = min(picture.size)
+    # In whole squares, so that the processor's rounding leaves the same pixels in the middle.
+    left, top = (max(0, side // short - _LONGEST_ASPECT) // 2 * short for side in picture.size)
     return picture.crop((left, top, picture.width - left, picture.height - top)) if left or top else picture

@@ -3,7 +3,7 @@
 from importlib.resources import files
 from typing import Annotated, Any
 
-from fastapi import FastAPI, Form, HTTPException, Request, UploadFile
+from fastapi import Depends, FastAPI, Form, HTTPException, Request, UploadFile
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse
 from pydantic import BaseModel, Field
@@ -69,7 +69,9 @@ def create_app(ensemble: Ensemble) -> FastAPI:
         heads = [record.head for record in ensemble.records]
         return Health(status="ok", heads=heads, reads=ensemble.views, threshold=ensemble.threshold)
 
-    @app.post("/predict", response_model=Verdict, response_model_exclude_none=True)
+    @app.post(
+        "/predict", response_model=Verdict, response_model_exclude_none=True, dependencies=[Depends(_known_fields)]
+    )
     def predict(
         text: Annotated[str, Form()] = "",
         image: UploadFile | None = None,
@@ -85,6 +87,13 @@ def create_app(ensemble: Ensemble) -> FastAPI:
         return explanation_of(ensemble, post) if explain else {**ensemble.judge(post), "threshold": ensemble.threshold}
 
     return app
+
+
+async def _known_fields(request: Request) -> None:
+    """A misnamed picture would otherwise be scored as a post without one."""
+    fields = set(await request.form())
+    if not fields or fields - {"text", "image", "tags", "explain"}:
+        raise HTTPException(422, "Send multipart form data, with no fields but text, image, tags and explain.")
 
 
 class _UploadLimit:

@@ -85,9 +85,9 @@ def test_json_lines_keep_numbers_exact():
         (HEADER + "8.6E+17,a,,1,train", "line 2: a spreadsheet rounded"),
         (HEADER + "1,oh, great,,1,train", "line 2: 6 cells under 5 columns"),
         (HEADER + "1,a,1", "line 2: 3 cells under 5 columns"),
-        (HEADER + '1,"great,,1,train\n2,b,,0,test', "line 2: a quote is out of place"),
-        (HEADER + '1,"great,,1,train\n2,six feet 2",,0,test', "line 2: a quote is out of place.*runs on"),
-        ('id,label,split,text\n1,1,train,"so good\n2,0,train,6 ft 2"', "line 2: a quote is out of place.*runs on"),
+        (HEADER + '1,"oh, great,,1,train\n2,b,,0,test', "line 2: a quote is out of place"),
+        (HEADER + '1,"great,,1,train\n2,six feet 2",,0,test', "lines 2-3: these could be one text"),
+        ('id,label,split,text\n1,1,train,"so good\n2,0,train,6 ft 2"', "lines 2-3: these could be one text"),
         ("id,label,split,text,\n1,1,train,hi, there", "line 2: 5 cells under 4 columns"),
         (HEADER + "1," + "x" * 100_001 + ",,1,train", "longer than the limit"),
         ((HEADER + "1,café,,1,train").encode("cp1252"), "line 2: not UTF-8"),
@@ -174,9 +174,19 @@ def test_flags_name_columns_and_the_encoding():
         read(CLEAN, columns={"text": "txet"})
 
 
-def test_a_text_of_several_lines_with_commas_stays_one_post():
-    text = "well, well, well, well, well\nlook, look, look, look, look"
-    assert read(f'{HEADER}1,"{text}",,1,test') == [("1", text, None, 1, "test")]
+@pytest.mark.parametrize("text", ["well, well, well\nlook, look, look", "costs 1,000 or 2,000\nnot 3,000"])
+def test_a_text_of_several_lines_with_commas_stays_one_post(text):
+    assert read(f'id,text,label\n1,"{text}",1') == [("1", text, None, 1, "")]
+
+
+def test_a_file_that_never_quotes_keeps_a_posts_own_quotes():
+    texts = ['"Great" weather', '"unclosed', "plain"]
+    assert [post[1] for post in read("text\tlabel\n" + "".join(f"{text}\t1\n" for text in texts), "a.tsv")] == texts
+
+
+def test_a_picture_column_of_an_unknown_name_is_pointed_out(capsys):
+    read("text,Picture file,label\na,b.jpg,1")
+    assert "['Picture file'], name it with --column image=NAME" in capsys.readouterr().err
 
 
 @given(st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\r")), min_size=1), st.sampled_from(",;\t|"))

@@ -35,7 +35,7 @@ def test_a_bad_row_gets_an_error_in_its_place(demo_run, demo_posts):
         f"001,lovely,{picture}",
         "002,lovely,absent.png",
         "003,lovely,half.png",
-        '004,"an open quote,',
+        '004,"an, open quote,',
         "005,,",
         "006,one,cell,too many",
         "8.6E+17,lovely,",

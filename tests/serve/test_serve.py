@@ -73,6 +73,7 @@ def test_bad_requests_get_a_4xx_that_says_why(url, demo_posts):
         ({"text": "a", "image": f"{url}health"}, "not a path or URL"),
         ({"text": "a", "image": Path(path).read_bytes()[:300]}, "damaged"),
         ({"text": "a", "image": b""}, "not a picture"),
+        ({"text": "a", "picture": b"x"}, "no fields but"),
         ({"text": " "}, "no text and no picture"),
         ({"text": "a" * 100_001}, "limit"),
     ]:

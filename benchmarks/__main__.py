@@ -1,15 +1,14 @@
 """Run the benchmarks."""
 
-import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import click
 import torch
-import transformers
 
 from benchmarks import extraction, scale, training
-from benchmarks.harness import Options, matrix_peak
-from sarcasm_pipeline.core.errors import SarcError
+from benchmarks.harness import run_case
 
 CASES = {
     case.__name__.replace("_", "-"): case
@@ -27,21 +26,17 @@ CASES = {
 @click.option("--rounds", type=click.IntRange(min=1), default=3, help="How often each contender runs.")
 def main(cases: tuple[str, ...], data: Path, image_dir: Path | None, rounds: int) -> None:
     """Time sarc beside its peers: all CASES, or those named. Keep the machine otherwise idle."""
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
     gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else None
     cpu = f"{torch.get_num_threads()} threads, {torch.backends.cpu.get_cpu_capability()}"
-    print(f"torch {torch.__version__}; {cpu}, matrix peak {matrix_peak() / 1e9:.0f} GFLOPS; GPU: {gpu}")
+    print(f"torch {torch.__version__}; {cpu}; GPU: {gpu}")
     for name in cases or CASES:
         print(f"\n{name}: {CASES[name].__doc__}", flush=True)
         if name.startswith("gpu") and not gpu:
             print("  not measured: there is no GPU")
             continue
-        with tempfile.TemporaryDirectory() as scratch:
-            try:
-                CASES[name](Options(data, image_dir, rounds, Path(scratch)))
-            except SarcError as error:
-                print(f"  not measured: {error}")
+        # A process of its own, so that a case's peak memory is not an earlier one's.
+        with ProcessPoolExecutor(1, get_context("spawn")) as process:
+            process.submit(run_case, CASES[name], data, image_dir, rounds).result()
 
 
 if __name__ == "__main__":

@@ -2,8 +2,10 @@
 
 import functools
 import statistics
+import tempfile
 import threading
 import time
+import timeit
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -13,7 +15,10 @@ from typing import Any
 import numpy as np
 import psutil
 import torch
+import transformers
 from torch.utils.flop_counter import FlopCounterMode
+
+from sarcasm_pipeline.core.errors import SarcError
 
 _KINDS = {
     "products": ("mm", "convolution", "qlinear"),
@@ -42,6 +47,16 @@ class Laps:
     @property
     def median(self) -> float:
         return statistics.median(self.seconds)
+
+
+def run_case(case: Callable[[Options], None], data: Path, image_dir: Path | None, rounds: int) -> None:
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            case(Options(data, image_dir, rounds, Path(scratch)))
+        except SarcError as error:
+            print(f"  not measured: {error}")
 
 
 def race(contenders: Mapping[str, Callable[[], Any]], rounds: int) -> dict[str, Laps]:
@@ -92,14 +107,12 @@ def require_agreement(what: str, ours: Any, theirs: Any, least: float) -> None:
 
 @functools.cache
 def matrix_peak() -> float:
-    """The CPU's best rate on a large fp32 product, in operations a second."""
-    left, right, out = torch.randn(3, 2048, 2048)
-    seconds = []
-    for _ in range(20):
-        started = time.perf_counter()
-        torch.mm(left, right, out=out)
-        seconds.append(time.perf_counter() - started)
-    return 2 * 2048**3 / min(seconds)
+    """One thread's best rate on an fp32 product, in operations a second, times the number of threads."""
+    threads, (left, right, out) = torch.get_num_threads(), torch.randn(3, 1024, 1024)
+    torch.set_num_threads(1)
+    seconds = min(timeit.repeat(lambda: torch.mm(left, right, out=out), number=1, repeat=60))
+    torch.set_num_threads(threads)
+    return threads * 2 * 1024**3 / seconds
 
 
 def count_operations(work: Callable[[], Any]) -> int:
@@ -123,5 +136,5 @@ def print_profile(operations: float, seconds: float, sample: Callable[[], Any]) 
         shares[kind] += event.self_cpu_time_total
     shares["Python and autograd"] += max(0, whole - shares.total())
     parts = ", ".join(f"{kind} {time / shares.total():.0%}" for kind, time in shares.most_common())
-    rate = operations / seconds
-    print(f"  {rate / 1e9:.0f} GFLOPS, {rate / matrix_peak():.0%} of the peak. Time: {parts}", flush=True)
+    rate, peak = operations / seconds / 1e9, matrix_peak() / 1e9
+    print(f"  {rate:.0f} GFLOPS, {rate / peak:.0%} of the peak of {peak:.0f}. Time: {parts}", flush=True)

@@ -91,7 +91,7 @@ def info(path: Path) -> Reply:
 def demo(out: Path) -> Reply:
     """Extract, train and evaluate on synthetic posts.
 
-    It downloads MiniLM and ResNet-50 (190 MB), and takes about a minute on two cores.
+    It downloads MiniLM and ResNet-50 (190 MB), and takes a minute or two on two cores.
     """
     from sarcasm_pipeline.report.tables import results_table
     from sarcasm_pipeline.studies.demo import demo

@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+# Packages are installed uncompiled, so each process would otherwise compile torch anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: setup demo test lint bench
 
@@ -8,7 +10,7 @@ setup: $(READY)
 
 $(READY): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable ".[dev,serve]"
+	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable ".[dev,ray,serve]"
 	touch $@
 
 demo: setup

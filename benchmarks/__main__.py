@@ -14,7 +14,8 @@ CASES = {
     case.__name__.replace("_", "-"): case
     for case in (
         *(training.step_fast, training.step_paper, training.epoch_mmmoe, training.epoch_rclmufn, training.gpu_epoch),
-        *(extraction.bert, extraction.resnet, extraction.siglip, extraction.clip, extraction.gpu_clip, scale.scale),
+        *(extraction.bert, extraction.resnet, extraction.siglip, extraction.clip, extraction.gpu_clip),
+        *(scale.scale, scale.million),
     )
 }
 

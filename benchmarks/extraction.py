@@ -19,11 +19,12 @@ from sarcasm_pipeline.data.pictures import decode_picture, read_pictures
 from sarcasm_pipeline.data.scenes import draw_scene
 from sarcasm_pipeline.data.sources import read_datasets
 from sarcasm_pipeline.encoders.checkpoints import NAMED, find_checkpoint
-from sarcasm_pipeline.extraction.encode import open_tower, run_job
-from sarcasm_pipeline.extraction.plan import Job
+from sarcasm_pipeline.extraction.encode import shelve
+from sarcasm_pipeline.extraction.jobs import Job
+from sarcasm_pipeline.extraction.shard_worker import ShardWorker
 from sarcasm_pipeline.store.index import Cache, Placement
 from sarcasm_pipeline.store.reader import StreamReader
-from sarcasm_pipeline.store.shards import Shelf
+from sarcasm_pipeline.store.shards import Shelf, key_array
 
 CPU = torch.device("cpu")
 PEER_BATCH = 32
@@ -35,24 +36,22 @@ class Sarc:
     def __init__(self, encoder: str, precision: str, inputs: Sequence[Any], scratch: Path, device: Any = CPU) -> None:
         checkpoint, self._scratch = find_checkpoint(encoder), scratch
         pictures = isinstance(inputs[0], Path)
-        self._job = Job(encoder, checkpoint.source, checkpoint.fingerprint("image" if pictures else "text", precision))
-        self._keys = [content_key(one.read_bytes() if pictures else one.encode()) for one in inputs]
-        if pictures:
-            self._job.pictures = {key: Picture(str(path)) for key, path in zip(self._keys, inputs, strict=True)}
-        else:
-            self._job.texts = dict(zip(self._keys, inputs, strict=True))
-        self.tower: Any = open_tower(self._job, device)
+        fingerprint = checkpoint.fingerprint("image" if pictures else "text", precision)
+        self._stream = Stream(encoder, checkpoint.source, "pixels" if pictures else "text", fingerprint)
+        self._keys = key_array(content_key(one.read_bytes() if pictures else one.encode()) for one in inputs)
+        self._contents = [Picture(str(one)) if pictures else one for one in inputs]
+        self._worker = ShardWorker(self._stream, False, device, scratch)
+        self.tower: Any = self._worker.tower
         _ = self.tower.model
 
     def __call__(self) -> Callable[[], np.ndarray]:
         """Encode, and give a function that reads the features back, off the clock."""
-        folder = Path(tempfile.mkdtemp(dir=self._scratch))
-        shelf = Shelf(folder, self._job.fingerprint)
-        self._job.shelves = [shelf]
-        run_job(self._job, self.tower)
+        self._worker.cache_dir = folder = Path(tempfile.mkdtemp(dir=self._scratch))
+        stream, shelf = self._stream, Shelf(folder, self._stream.fingerprint)
+        job = Job(stream, self._keys, self._contents, {shelf: shelf.lacks(self._keys)})
+        shelve(job, self._worker(job.tasks()))
 
         def read() -> np.ndarray:
-            stream = Stream("", "", "text", shelf.fingerprint)
             cache = Cache(folder / "index.h5", None, {stream: Placement.on(shelf, self._keys)}, {})
             return StreamReader(cache, stream).read(np.arange(len(self._keys)))
 

@@ -20,7 +20,7 @@ from sarcasm_pipeline.core.streams import Fingerprint, Stream
 from sarcasm_pipeline.heads.registry import find_head
 from sarcasm_pipeline.runs.record import Input
 from sarcasm_pipeline.store.index import Cache, Placement
-from sarcasm_pipeline.store.shards import Shelf
+from sarcasm_pipeline.store.shards import Shelf, key_array, write_shard
 from sarcasm_pipeline.training.examples import load_examples
 from sarcasm_pipeline.training.loop import Trainer
 from sarcasm_pipeline.training.model import Model
@@ -100,8 +100,8 @@ class Pair:
         for role, values in self.features.items():
             stream = Stream(role, "", "text", Fingerprint(role, str(values.shape), "text", "", "random", "fp32"))
             shelf = Shelf(options.scratch, stream.fingerprint)
-            shelf.add(keys, values)
-            streams[stream] = Placement.on(shelf, keys)
+            shelf.adopt(write_shard(options.scratch, stream.fingerprint, keys, values))
+            streams[stream] = Placement.on(shelf, key_array(keys))
             inputs.append(Input(role, stream, shelf.width))
         posts = [Post(key, "", int(label), "train") for key, label in zip(keys, self.labels, strict=True)]
         return Cache(options.scratch / "random.h5", Dataset("random", posts), streams, {}), inputs
@@ -150,7 +150,9 @@ def gpu_epoch(options: Options, device: Any = "cuda", posts: int = POSTS) -> Non
         batches = torch.randperm(posts, device=device).split(pair.settings.batch_size)
         pair.plain_steps(({role: values[rows] for role, values in features.items()}, labels[rows]) for rows in batches)
 
-    print_ratio(race({"sarc": lambda: pair.trainer.epoch(pair.examples), PEER: plain}, options.rounds), "sarc", PEER, 8)
+    print_ratio(
+        race({"sarc": lambda: pair.trainer.epoch(pair.examples, 0), PEER: plain}, options.rounds), "sarc", PEER, 8
+    )
 
 
 def _steps(options: Options, preset: str, count: int, target: float) -> None:
@@ -170,7 +172,7 @@ def _epoch(options: Options, head: str) -> None:
         file.update(pair.features)
     with h5py.File(options.scratch / "plain.h5") as file:
         loader = DataLoader(H5Posts(file, pair.labels), pair.settings.batch_size, shuffle=True)
-        contenders = {"sarc": lambda: pair.trainer.epoch(pair.examples), PEER: lambda: pair.plain_steps(loader)}
+        contenders = {"sarc": lambda: pair.trainer.epoch(pair.examples, 0), PEER: lambda: pair.plain_steps(loader)}
         laps = race(contenders, options.rounds)
     print_ratio(laps, "sarc", PEER, 4)
     operations = count_operations(pair.step) * POSTS / pair.settings.batch_size

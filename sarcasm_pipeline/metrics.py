@@ -7,6 +7,8 @@ from sklearn.metrics import average_precision_score, precision_recall_curve
 from sarcasm_pipeline.core.errors import InputError
 
 THRESHOLD = 0.5
+COMPARED = ("macro_f1", "f1")
+RESAMPLES = 2000
 
 
 def decide(probabilities: np.ndarray, threshold: float = THRESHOLD) -> np.ndarray:
@@ -45,6 +47,24 @@ def measure(labels: np.ndarray, probabilities: np.ndarray, threshold: float = TH
     return {name: float(value) for name, value in {**scores, "average_precision": average}.items()}
 
 
+def bootstrap(first: np.ndarray, second: np.ndarray) -> dict[str, tuple[float, float]]:
+    """95% intervals of first − second, as means over seeds, from `outcomes` of shape [posts, seeds, 4].
+
+    Each resample draws the same posts for both.
+    """
+    posts = len(first)
+    both = np.stack([first, second], axis=1)
+    random = np.random.default_rng(0)
+    drawn = (np.bincount(random.integers(posts, size=posts), minlength=posts) for _ in range(RESAMPLES))
+    metrics = from_counts(np.stack([np.tensordot(times, both, 1) for times in drawn]))  # [resamples, 2, seeds]
+    intervals = {}
+    for metric in COMPARED:
+        means = metrics[metric].mean(2)
+        low, high = np.percentile(means[:, 0] - means[:, 1], [2.5, 97.5])
+        intervals[metric] = float(low), float(high)
+    return intervals
+
+
 def threshold_for(precision: float, labels: np.ndarray, probabilities: np.ndarray) -> float:
     """The threshold that finds the most sarcastic posts among those that reach `precision` on these posts."""
     precisions, recalls, thresholds = precision_recall_curve(labels, probabilities)
@@ -64,3 +84,18 @@ def fit_calibration(logits: np.ndarray, labels: np.ndarray) -> tuple[float, floa
     spread = float(logits.std()) or 1.0
     fit = LogisticRegression(C=10).fit(logits[:, None].astype(np.float64) / spread, labels)
     return float(fit.coef_[0, 0]) / spread, float(fit.intercept_[0])
+
+
+def calibration_bins(labels: np.ndarray, probabilities: np.ndarray) -> list[dict[str, float]]:
+    """For each tenth of the scale that has posts, their mean probability and the share that is sarcastic."""
+    tenths = (probabilities * 10).astype(int).clip(max=9)
+    return [
+        {
+            "low": tenth / 10,
+            "high": (tenth + 1) / 10,
+            "posts": int((tenths == tenth).sum()),
+            "probability": float(probabilities[tenths == tenth].mean()),
+            "sarcastic": float(labels[tenths == tenth].mean()),
+        }
+        for tenth in np.unique(tenths).tolist()
+    ]

@@ -5,13 +5,13 @@ import sys
 
 import click
 
-from sarcasm_pipeline.cli import inference, pipeline, studies
+from sarcasm_pipeline.cli import audit, inference, pipeline, studies, upkeep
 from sarcasm_pipeline.core.version import VERSION
 
 COMMANDS = [
     *(pipeline.demo, pipeline.extract, pipeline.train, studies.evaluate, pipeline.info),
     *(inference.predict, inference.explain, inference.serve),
-    *(studies.ablate, studies.sweep, studies.reproduce, studies.report),
+    *(studies.ablate, studies.sweep, studies.reproduce, studies.report, audit.audit, upkeep.cache),
 ]
 
 

@@ -2,7 +2,8 @@
 
 import functools
 import json
-from collections.abc import Callable, Iterable
+import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,28 +18,24 @@ from sarcasm_pipeline.core.wording import printable
 
 if TYPE_CHECKING:
     from sarcasm_pipeline.data.columns import Layout
-    from sarcasm_pipeline.inference.ensemble import Ensemble
-
-Load = Callable[[], "Ensemble"]
+    from sarcasm_pipeline.inference.ensemble import Opening
+    from sarcasm_pipeline.workers.crew import Crew
 
 
 def _runs(function: options.Function) -> options.Function:
-    """Add the flags that open runs. The command gets `load`, to call once its other flags are checked."""
+    """Add the flags that open runs. The command gets them as `opening`."""
 
     @click.option("--run", "runs", multiple=True, required=True, type=options.PATH, help="Repeat for an ensemble.")
     @options.precision_target
-    @click.option("--head", metavar="FILE.py:CLASS", help="A head of your own, named again so that it may be run.")
+    @options.own_head
     @click.option("--encoder", "encoders", multiple=True, type=options.PATH, help="Where a local encoder is now.")
     @functools.wraps(function)
     def call(
         runs: tuple[Path], precision_target: float | None, head: str | None, encoders: tuple[Path], **rest: Any
     ) -> Any:
-        def load() -> "Ensemble":
-            from sarcasm_pipeline.inference.ensemble import Ensemble
+        from sarcasm_pipeline.inference.ensemble import Opening
 
-            return Ensemble(runs, head, encoders, precision_target)
-
-        return function(load=load, **rest)
+        return function(opening=Opening(runs, head, encoders, precision_target), **rest)
 
     return call
 
@@ -47,7 +44,8 @@ def _one_post(function: options.Function) -> options.Function:
     text = click.option("--text", default="", help="The post's text.")
     image = click.option("--image", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="Its picture.")
     tags = click.option("--tags", default="", help="Words for its picture, if the run was trained on image tags.")
-    return text(image(tags(function)))
+    ocr = click.option("--ocr-text", default="", help="The text inside its picture, if the run was trained with that.")
+    return text(image(tags(ocr(function))))
 
 
 @command("predict")
@@ -55,45 +53,56 @@ def _one_post(function: options.Function) -> options.Function:
 @_one_post
 @click.option("--data", type=options.PATH, help="A file of posts, or a folder with metadata.jsonl.")
 @options.image_dir
+@options.ocr
 @options.layout
+@options.workers
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Write to this .csv or .jsonl file.")
 def predict(
-    load: Load,
+    opening: "Opening",
     text: str,
     image: Path | None,
     tags: str,
+    ocr_text: str,
     data: Path | None,
     image_dir: Path | None,
+    ocr: Path | None,
     layout: "Layout",
+    crew: "Crew",
     out: Path | None,
 ) -> Reply:
     """Score one post, or a file of any length.
 
     A row that cannot be scored gets an error in its place, and the others go on.
     """
-    if bool(data) == bool(text or image or tags):
+    if bool(data) == bool(text or image or tags or ocr_text):
         raise click.UsageError("Give either --data FILE, or one post with --text and --image.")
+    if not data and (ocr or crew.remote):
+        raise click.UsageError("--ocr, --workers and --ray-address go with --data. One post takes --ocr-text.")
+    from sarcasm_pipeline.data.ocr import read_ocr
     from sarcasm_pipeline.data.tables import open_table
     from sarcasm_pipeline.inference import files
 
     file = open_table(data, layout, image_dir) if data else None
     if out:
         files.check_destination(out, file.path if file else None)
-    ensemble, as_json = load(), click.get_current_context().params["as_json"]
+    as_json = click.get_current_context().params["as_json"]
     predictions: Iterable[files.Prediction]
     if file:
-        predictions = files.score_file(ensemble, file, show_progress=bool(out or as_json))
+        inside = read_ocr(ocr, layout.encoding) if ocr else None
+        predictions = files.score_file(opening, file, inside, crew, show_progress=bool(out or as_json))
     else:
-        predictions = [{"id": "1", **ensemble.judge(ensemble.read(text, image, tags)), "error": None}]
+        ensemble = opening.open()
+        predictions = [{"id": "1", **ensemble.judge(ensemble.read(text, image, tags, ocr_text)), "error": None}]
     if as_json:
         predictions = list(predictions)
     if out:
         columns = files.passed_through(file).values() if file else ()
         files.write_predictions(out, [*files.OWN_COLUMNS, *columns], predictions)
     elif not as_json:
+        stdout = sys.stdout  # A crew on Ray redirects it.
         for number, prediction in enumerate(predictions):
-            click.echo(("" if number else f"probability  {'verdict':13}  id\n") + _line(prediction))
-    return Reply({"predictions": predictions, "threshold": ensemble.threshold}, [str(out)] if out else [])
+            click.echo(("" if number else f"probability  {'verdict':13}  id\n") + _line(prediction), stdout)
+    return Reply({"predictions": predictions, "threshold": opening.threshold()}, [str(out)] if out else [])
 
 
 def _line(prediction: dict[str, Any]) -> str:
@@ -108,7 +117,7 @@ def _line(prediction: dict[str, Any]) -> str:
 @_runs
 @_one_post
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Draw a heat map into this .png file.")
-def explain(load: Load, text: str, image: Path | None, tags: str, out: Path | None) -> Reply:
+def explain(opening: "Opening", text: str, image: Path | None, tags: str, ocr_text: str, out: Path | None) -> Reply:
     """Show which side, words and picture regions move a post's score."""
     if not (text or image or tags):
         raise click.UsageError("Give a post with --text and --image.")
@@ -117,8 +126,8 @@ def explain(load: Load, text: str, image: Path | None, tags: str, out: Path | No
     from sarcasm_pipeline.cli.descriptions import explanation_summary
     from sarcasm_pipeline.inference.explain import explain
 
-    ensemble = load()
-    post = ensemble.read(text, image, tags)
+    ensemble = opening.open()
+    post = ensemble.read(text, image, tags, ocr_text)
     explanation = explain(ensemble, post)
     if out:
         from sarcasm_pipeline.inference.heat_map import draw_explanation
@@ -131,7 +140,7 @@ def explain(load: Load, text: str, image: Path | None, tags: str, out: Path | No
 @_runs
 @click.option("--host", default="127.0.0.1", help="Whoever can reach this address can use the server.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8000, help="0 takes a free one.")
-def serve(load: Load, host: str, port: int) -> Reply:
+def serve(opening: "Opening", host: str, port: int) -> Reply:
     """Serve a page, and an API, that score and explain posts."""
     if missing := [name for name in ("fastapi", "uvicorn", "python_multipart") if not find_spec(name)]:
         raise SarcError(f'sarc serve needs {missing[0]}. In sarc\'s source folder, run: pip install ".[serve]"')
@@ -142,5 +151,5 @@ def serve(load: Load, host: str, port: int) -> Reply:
         click.echo(json.dumps({"url": url}) if as_json else f"Serving at {url}  (Ctrl-C stops it)")
 
     with suppress(KeyboardInterrupt):
-        serve(load, host, port, announce)
+        serve(opening.open, host, port, announce)
     return Reply(None, [])

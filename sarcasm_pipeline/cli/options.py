@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,10 @@ Function = Callable[..., Any]
 cache_dir = click.option("--cache-dir", type=FOLDER, default="cache", help="The folder of caches.")
 runs_dir = click.option("--runs-dir", type=FOLDER, default="runs", help="The folder of runs and results.")
 image_dir = click.option("--image-dir", type=PATH, help="The folder of the pictures.")
+ocr = click.option("--ocr", type=PATH, metavar="FILE", help="The text inside each picture, by the post's id.")
+own_head = click.option(
+    "--head", metavar="FILE.py:CLASS", help="A head of your own, named again so that it may be run."
+)
 precision_target = click.option(
     "--precision-target",
     type=click.FloatRange(0, 1, min_open=True),
@@ -54,7 +59,7 @@ def layout(function: Function) -> Function:
         multiple=True,
         callback=pairs,
         metavar="FIELD=NAME",
-        help="The column that holds id, text, image, label, split or image_tags.",
+        help="The column that holds id, text, image, label, split, image_tags or ocr.",
     )
     @click.option("--encoding", metavar="NAME", help="Of a text file, such as cp1252 or utf-16.  [default: UTF-8]")
     @functools.wraps(function)
@@ -104,6 +109,22 @@ def training(function: Function) -> Function:
             raise click.UsageError("The epochs are given twice. Keep --epochs or --set.")
         choices = Choices(preset, {**settings, **({"epochs": epochs} if epochs else {})}, roles)
         return function(choices=choices, workspace=Workspace(runs_dir, memory and memory * 10**6), **rest)
+
+    return call
+
+
+def workers(function: Function) -> Function:
+    """Add the flags that spread work over Ray. The command gets them as `crew`."""
+
+    @click.option("--workers", "count", type=click.IntRange(1, 1024), help="Use N Ray workers, each on its own GPU.")
+    @click.option("--ray-address", metavar="ADDRESS", help="Join this Ray cluster, and do not start a local one.")
+    @functools.wraps(function)
+    def call(count: int | None, ray_address: str | None, **rest: Any) -> Any:
+        from sarcasm_pipeline.workers.crew import Crew
+        from sarcasm_pipeline.workers.on_ray import RayCrew
+
+        with closing(RayCrew(count, ray_address) if count or ray_address else Crew()) as crew:
+            return function(crew=crew, **rest)
 
     return call
 

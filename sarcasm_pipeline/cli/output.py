@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 class Reply:
     document: dict[str, Any] | None  # For --json; None if the command has printed it already
     shown: "Sequence[str | Table]"  # For a person
+    status: int = 0
 
 
 def command(name: str) -> Callable[[Callable[..., Reply]], click.Command]:
@@ -31,7 +32,7 @@ def command(name: str) -> Callable[[Callable[..., Reply]], click.Command]:
         def run(as_json: bool, **arguments: Any) -> None:
             try:
                 reply = function(**arguments)
-            except KeyboardInterrupt:
+            except (KeyboardInterrupt, click.Abort):
                 _fail("Interrupted. Finished work is kept: run the same command to go on.", 1, as_json)
             except SarcError as error:
                 _fail(str(error), 2 if isinstance(error, InputError) else 1, as_json)
@@ -49,6 +50,8 @@ def command(name: str) -> Callable[[Callable[..., Reply]], click.Command]:
                     _show(reply.shown)
                 elif reply.document is not None:
                     click.echo(json.dumps(reply.document, indent=1))
+                if reply.status:
+                    sys.exit(reply.status)
 
         made = click.command(name)(run)
         made.params.append(click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON document."))

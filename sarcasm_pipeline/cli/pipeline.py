@@ -41,7 +41,10 @@ if TYPE_CHECKING:
     type=click.Choice(["fp32", "int8"], case_sensitive=False),
     help="int8 is faster on a CPU, and slightly less exact.  [default: fp16 on CUDA, else fp32]",
 )
+@click.option("--cue-free", is_flag=True, help="Also encode each text without its hashtags and emoji.")
+@options.ocr
 @options.layout
+@options.workers
 def extract(**request: Any) -> Reply:
     """Run frozen encoders over posts, into a cache."""
     from sarcasm_pipeline.extraction.extract import Request, extract

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from sarcasm_pipeline.runs.results import Result
     from sarcasm_pipeline.studies.requests import Choices
     from sarcasm_pipeline.training.train import Workspace
+    from sarcasm_pipeline.workers.crew import Crew
 
 _one_head = click.option("--head", required=True, metavar="NAME", help=options.HEAD_HELP)
 _report_folder = click.option("--out", type=options.FOLDER, default="report", help="The report's folder.")
@@ -21,7 +22,13 @@ _report_folder = click.option("--out", type=options.FOLDER, default="report", he
 
 @command("eval")
 @options.protocol
-@click.option("--head", "heads", multiple=True, metavar="NAME", help=f"{options.HEAD_HELP} Repeat to compare.")
+@click.option(
+    "--head",
+    "heads",
+    multiple=True,
+    metavar="NAME",
+    help=f"{options.HEAD_HELP} Repeat to compare; NAME@PRESET gives one its own preset.",
+)
 @options.seeds(default=1)
 @click.option(
     "--run", "runs", multiple=True, type=options.PATH, help="Score this run on --cache. Repeat for an ensemble."
@@ -29,6 +36,7 @@ _report_folder = click.option("--out", type=options.FOLDER, default="report", he
 @options.precision_target
 @click.option("--split", type=click.Choice(SPLITS, case_sensitive=False), default="test", help="With --run.")
 @options.training
+@options.workers
 def evaluate(
     names: tuple[str, ...],
     cache: Path | None,
@@ -40,6 +48,7 @@ def evaluate(
     split: str,
     choices: "Choices",
     workspace: "Workspace",
+    crew: "Crew",
 ) -> Reply:
     """Score heads under a protocol, or one run on a cache.
 
@@ -53,8 +62,8 @@ def evaluate(
     if runs:
         if cache is None:
             raise click.UsageError("--run needs --cache FILE: the posts to score.")
-        if names or seeds > 1 or len(heads) > 1 or choices != Choices():
-            raise click.UsageError("--run scores finished runs. Leave out --protocol, --seeds and settings.")
+        if names or seeds > 1 or len(heads) > 1 or choices != Choices() or crew.remote:
+            raise click.UsageError("--run scores finished runs. Leave out --protocol, --seeds, --workers and settings.")
         return _results([score_runs(runs, cache, split, heads[0] if heads else None, precision_target, workspace)])
     protocols = options.protocols(names, cache, cache_dir)
     if split != "test":
@@ -62,7 +71,7 @@ def evaluate(
     if precision_target:
         raise click.UsageError("--precision-target goes with --run DIR --cache FILE. Protocols decide at 0.5.")
     recipes, first = recipes_to_compare(heads, choices, workspace)
-    return _results(compare(Evaluator(workspace, range(first, first + seeds)), recipes, protocols))
+    return _results(compare(Evaluator(workspace, range(first, first + seeds), crew), recipes, protocols))
 
 
 @command("ablate")
@@ -70,6 +79,7 @@ def evaluate(
 @options.protocol
 @options.seeds(default=3)
 @options.training
+@options.workers
 def ablate(
     head: str,
     names: tuple[str, ...],
@@ -78,13 +88,14 @@ def ablate(
     seeds: int,
     choices: "Choices",
     workspace: "Workspace",
+    crew: "Crew",
 ) -> Reply:
     """Take a head's parts away, one at a time, as its paper does."""
     from sarcasm_pipeline.studies.evaluation import Evaluator
     from sarcasm_pipeline.studies.experiments import ablate
 
     protocols = options.protocols(names, cache, cache_dir)
-    return _results(ablate(Evaluator(workspace, range(seeds)), choices.recipe(head), protocols))
+    return _results(ablate(Evaluator(workspace, range(seeds), crew), choices.recipe(head), protocols))
 
 
 @command("sweep")
@@ -101,6 +112,7 @@ def ablate(
 @options.seeds(default=1)
 @click.option("--test", is_flag=True, help="Then score the winner, and it alone, on the test posts.")
 @options.training
+@options.workers
 def sweep(
     head: str,
     vary: dict[str, str],
@@ -111,6 +123,7 @@ def sweep(
     test: bool,
     choices: "Choices",
     workspace: "Workspace",
+    crew: "Crew",
 ) -> Reply:
     """Vary settings, and choose on validation posts."""
     from sarcasm_pipeline.report.tables import sweep_tables
@@ -121,7 +134,7 @@ def sweep(
     if more:
         raise click.UsageError("A sweep chooses on one validation split. Give one --protocol.")
     values = {key: listed.split(",") for key, listed in vary.items()}
-    study = sweep(Evaluator(workspace, range(seeds)), choices.recipe(head), protocol, values, test)
+    study = sweep(Evaluator(workspace, range(seeds), crew), choices.recipe(head), protocol, values, test)
     return Reply({"results": [one.to_json() for one in study.results], "chosen": study.chosen}, sweep_tables(study))
 
 
@@ -131,8 +144,9 @@ def sweep(
 @click.option("--pooled-only", is_flag=True, help="Leave out the baselines that need token features.")
 @_report_folder
 @options.training
+@options.workers
 def reproduce(
-    cache_dir: Path, seeds: int, pooled_only: bool, out: Path, choices: "Choices", workspace: "Workspace"
+    cache_dir: Path, seeds: int, pooled_only: bool, out: Path, choices: "Choices", workspace: "Workspace", crew: "Crew"
 ) -> Reply:
     """Run both papers' tables, ablations and sweeps, and write the report.
 
@@ -143,7 +157,7 @@ def reproduce(
     from sarcasm_pipeline.studies.evaluation import Evaluator
     from sarcasm_pipeline.studies.reproduce import reproduce
 
-    results = reproduce(Evaluator(workspace, range(seeds)), choices, cache_dir, token_heads=not pooled_only)
+    results = reproduce(Evaluator(workspace, range(seeds), crew), choices, cache_dir, token_heads=not pooled_only)
     page = str(write_report(workspace.runs, out)[0])
     return Reply({"results": [one.to_json() for one in results], "report": page}, [overview_table(results), page])
 

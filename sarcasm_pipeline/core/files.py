@@ -4,12 +4,15 @@ import hashlib
 import json
 import os
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from sarcasm_pipeline.core.errors import DamagedError, InputError
+from sarcasm_pipeline.core.threads import chunks
+
+SCRATCH_NAME = "." + "[0-9a-f]" * 32 + ".tmp"
 
 
 @contextmanager
@@ -50,6 +53,15 @@ def file_digest(path: Path) -> str:
 
 def json_digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def list_digest(values: Iterable[object]) -> str:
+    """The `json_digest` of a list of `values`, without holding it."""
+    digest = hashlib.sha256(b"[")
+    for number, some in enumerate(chunks(values, 4096)):
+        digest.update((", " * (number > 0) + json.dumps(some, sort_keys=True)[1:-1]).encode())
+    digest.update(b"]")
+    return digest.hexdigest()
 
 
 def relative_path(path: Path | str, start: Path) -> str:

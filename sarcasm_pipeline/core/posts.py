@@ -5,10 +5,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from sarcasm_pipeline.core.cues import without_cues
+
 SPLITS = ("train", "valid", "test")
 
 # A view is one input that a post offers to an encoder. Each stands for the text or the image side.
-VIEW_SIDES = {"text": "text", "pixels": "image", "tags": "image"}
+VIEW_SIDES = {"text": "text", "pixels": "image", "tags": "image", "cue-free": "text", "ocr": "image"}
+# These only add to a side: the text without its hashtags and emoji, and the text inside the picture.
+EXTRA_VIEWS = ("cue-free", "ocr")
 
 _HALF_EMOJI = re.compile("[\ud800-\udfff]")
 
@@ -50,7 +54,12 @@ class Post:
 
     def words(self, view: str) -> str:
         """What a text encoder is given for `view`."""
-        return clean_text({"text": self.text, "tags": self.tags}[view])
+        if view == "cue-free":
+            return without_cues(clean_text(self.text))
+        return clean_text({"text": self.text, "tags": self.tags, "ocr": self.ocr}[view])
+
+    def has(self, view: str) -> bool:
+        return bool(self.picture_key if view == "pixels" else self.words(view))
 
     def key(self, view: str) -> str:
         """The content key of `view`, or an empty string if the post lacks it."""

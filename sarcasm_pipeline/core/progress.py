@@ -10,16 +10,30 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 _SECONDS_BETWEEN_LINES = 15
+_collecting: list[list[str]] = []
 
 
 def note(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    if _collecting:
+        _collecting[-1].append(message)
+    else:
+        print(message, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def collected_notes() -> Iterator[list[str]]:
+    """For a worker in another process: notes go into the list, and no progress is shown."""
+    _collecting.append([])
+    try:
+        yield _collecting[-1]
+    finally:
+        _collecting.pop()
 
 
 @contextmanager
 def progress(title: str, total: int | None, unit: str, shown: bool = True) -> Iterator[Callable[[int], None]]:
     """Yield a function that counts finished work: a bar on a terminal, a line now and then in a log."""
-    console = Console(stderr=True)
+    console, shown = Console(stderr=True), shown and not _collecting
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TextColumn("{task.fields[status]}")
     started = logged = time.monotonic()
     done = 0

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 from sarcasm_pipeline.core.files import json_digest
-from sarcasm_pipeline.core.posts import VIEW_SIDES
+from sarcasm_pipeline.core.posts import EXTRA_VIEWS, VIEW_SIDES
 
 LOCAL = "local folder"  # Stands for the checkpoint's id: a folder is known by its files, wherever it lies.
 INT8_SUFFIX = "-int8"
@@ -66,8 +66,9 @@ class Stream:
         return f"{self.encoder}:{self.view}" + (":tokens" if self.fingerprint.tokens else "")
 
     @property
-    def side(self) -> str:
-        return VIEW_SIDES[self.view]
+    def side(self) -> str | None:
+        """The side that it can stand for on its own."""
+        return None if self.view in EXTRA_VIEWS else VIEW_SIDES[self.view]
 
     def interchangeable(self, other: Self) -> bool:
         return self.view == other.view and self.fingerprint.portable() == other.fingerprint.portable()

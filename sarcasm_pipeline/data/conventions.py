@@ -4,9 +4,11 @@ import html
 
 import regex
 
+from sarcasm_pipeline.core.cues import EMOJI
+
 # MMSD numbers its emoji by a table that was not published. This is its most frequent one.
 _ANY_EMOJI = "emoji_15"
-_EMOJI = regex.compile(r"(?=[\p{Extended_Pictographic}\p{Regional_Indicator}])\X")
+_EMOJI = regex.compile(EMOJI)
 _TOKEN = regex.compile(r"<\w+>|\.{2,}|'\w+|\w+(?:[-.,:]\d\w*|-\w+)*|\S")
 # What no text of the benchmarks has; what a few have; and what only a tokenised text has.
 _RAW = regex.compile(r"[A-Z]|[@#]\w|https?://|&amp;|\p{Emoji_Presentation}|\ufe0f")

@@ -54,8 +54,9 @@ class _Benchmarks:
 
     def __init__(self, root: Path, image_dir: Path | None) -> None:
         self._root, self._image_dir = root, image_dir
-        folders = list(_folders(root.resolve(), _SEARCH_DEPTH))
-        named = {name: [f for f in folders if f.name == name] for name in {f.name for f in folders}}
+        named: dict[str, list[Path]] = {}
+        for folder in _folders(root.resolve(), _SEARCH_DEPTH):
+            named.setdefault(folder.name, []).append(folder)
         # MMSD2.0's `text_json_clean` is the original text with rows missing, so it is read as neither.
         self._clones = {
             "mmsd": [f for f in named.get("text", []) if (f / mmsd.MMSD_FILES["valid"]).is_file()],
@@ -84,7 +85,9 @@ class _Benchmarks:
         copies = self._copies[name] or [folder for folders in self._copies.values() for folder in folders]
         embedded: dict[str, Picture] = {}
         if copies and not self._image_dir:
-            embedded = {str(row.cells["id"]): row.cells["image"] for row in mmsd.parquet_records(copies[0])}
+            embedded = {post.id: post.picture for post in posts if post.picture} or {
+                str(row.cells["id"]): row.cells["image"] for row in mmsd.parquet_records(copies[0])
+            }
         folder = (self._image_dir or next(iter(self._picture_dirs), self._root / _PICTURE_FOLDER)).resolve()
         return [
             replace(

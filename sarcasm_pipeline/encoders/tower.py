@@ -49,8 +49,8 @@ class Tower(Generic[Input]):
         self._most: int | None = None  # The largest batch that fits, once one has not.
         if self._local and folder_revision(Path(source)) != fingerprint.revision:
             raise InputError(
-                f"The model folder {source} has changed or moved since its features were cached. "
-                "Name it with --encoder, or delete the cache's .h5 index to drop its streams."
+                f"The model folder {source} has changed or is not here. Name a copy of it with --encoder FOLDER. "
+                "In `sarc extract`, deleting the cache's .h5 index drops its streams instead."
             )
         # Without this, loading a checkpoint that has only a .bin file sends the hub a conversion request.
         os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
@@ -90,7 +90,8 @@ class Tower(Generic[Input]):
         lanes = 1 if self.device.type == "cuda" else max(n for n in range(1, _MOST_LANES + 1) if threads % n == 0)
 
         def loaded(batch: Mapping[str, Input]) -> Mapping[str, Input]:
-            _ = self.model  # Once, on the caller's thread, and only if there is a batch.
+            if batch:
+                _ = self.model  # Once, on the caller's thread, and only if there is something to encode.
             return batch
 
         pool = ThreadPoolExecutor(lanes, initializer=torch.set_num_threads, initargs=(threads // lanes,))
@@ -105,9 +106,8 @@ class Tower(Generic[Input]):
     def run(self, batch: Sequence[Input]) -> list[Feature]:
         """Encode a batch. If it does not fit the device, halve it, and every later one."""
         features: list[Feature] = []
-        model = self.model
         while len(features) < len(batch):
-            part = batch[len(features) :][: self._most]
+            model, part = self.model, batch[len(features) :][: self._most]
             try:
                 with torch.inference_mode(), autocast(self.device, self.fingerprint.precision):
                     features += self._forward(model, part)

@@ -1,28 +1,32 @@
 """Bring a cache folder up to date with the posts and the encoders."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sarcasm_pipeline.core.device import default_device, default_precision
+from sarcasm_pipeline.core.device import default_precision
 from sarcasm_pipeline.core.errors import DamagedError, InputError
-from sarcasm_pipeline.core.posts import Dataset
+from sarcasm_pipeline.core.posts import EXTRA_VIEWS, Dataset
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.streams import Stream
 from sarcasm_pipeline.data.columns import Layout
+from sarcasm_pipeline.data.ocr import read_ocr, with_ocr
 from sarcasm_pipeline.data.sampling import sample
 from sarcasm_pipeline.data.sources import read_datasets
 from sarcasm_pipeline.data.splitting import assign_splits
 from sarcasm_pipeline.data.tables import table_path
 from sarcasm_pipeline.encoders.checkpoints import find_checkpoint
+from sarcasm_pipeline.extraction.jobs import keys_of, plan_jobs
 from sarcasm_pipeline.extraction.picture_check import key_pictures, without_bad_pictures
-from sarcasm_pipeline.extraction.plan import at_precision, merge_streams, plan_jobs, streams_of, views_of
+from sarcasm_pipeline.extraction.plan import at_precision, merge_streams, streams_of, views_of
 from sarcasm_pipeline.store.index import Cache, Placement, read_cache, write_cache
-from sarcasm_pipeline.store.shards import Shelf
+from sarcasm_pipeline.store.leases import Shelves, leased_shelves
+from sarcasm_pipeline.workers.crew import Crew
 
 _NO_CONTENT = {
     "text": "a text. Fill in the `text` column",
+    "cue-free": "a text besides its emoji",
+    "ocr": "a text from its picture. Repeat --ocr FILE, or fill in the `ocr` column",
     "pixels": "a picture. Add an `image` column, or use --image-source tags or none",
     "tags": "image tags. Add an `image_tags` column or, for the benchmarks, put MMSD's repository under "
     "--data: its extract/extract_all has them",
@@ -42,6 +46,9 @@ class Request:
     tokens: bool = False
     layout: Layout = field(default_factory=Layout)
     precision: str | None = None  # "fp32" or "int8"; by default fp16 on CUDA, and fp32 on a CPU
+    cue_free: bool = False
+    ocr: Path | None = None
+    crew: Crew = field(default_factory=Crew)
 
     def index(self, dataset: Dataset) -> Path:
         return self.cache_dir / f"{dataset.name}.h5"
@@ -58,55 +65,64 @@ class Extracted:
 
 def extract(request: Request) -> Extracted:
     """Everything that can be checked is checked before the first model loads."""
-    views = {c: views_of(c, request.image_source) for c in map(find_checkpoint, request.encoders)}
-    datasets = read_datasets(request.data, request.dataset, request.image_dir, request.layout)
-    datasets = [dataset if dataset.posts[0].split else _with_splits(dataset) for dataset in datasets]
-    if request.limit:
-        datasets = [sample(dataset, request.limit) for dataset in datasets]
+    checkpoints = list(map(find_checkpoint, request.encoders))
+    if (request.cue_free or request.ocr) and not any("text" in one.towers for one in checkpoints):
+        raise InputError("--cue-free and --ocr need an encoder of texts. Add one, such as --encoder minilm.")
+    datasets = _read(request)
+    extra = {"cue-free": request.cue_free, "ocr": any(post.has("ocr") for one in datasets for post in one.posts)}
+    views = {c: views_of(c, request.image_source, [view for view in extra if extra[view]]) for c in checkpoints}
     had, sound = _inspect_caches(datasets, request)
     datasets = _check_content(datasets, {view for of in views.values() for view in of}, had, sound, request)
+    del sound
 
-    device = default_device()
-    precision = "fp32" if request.precision == "fp32" else default_precision(device)
+    precision = "fp32" if request.precision == "fp32" else default_precision(request.crew.device())
     asked = [
         stream
         for checkpoint, of in views.items()
         for stream in streams_of(checkpoint, of, request.precision or precision, request.tokens)
     ]
-    shelves = functools.cache(functools.partial(Shelf, request.cache_dir))
-    streams = {
-        dataset.name: [
-            at_precision(stream, dataset, precision, shelves) for stream in merge_streams(had[dataset.name], asked)
-        ]
-        for dataset in datasets
-    }
-    jobs = plan_jobs(datasets, streams, shelves)
+    with leased_shelves(request.cache_dir) as shelves:
+        streams = {
+            one.name: [at_precision(stream, one, precision, shelves) for stream in merge_streams(had[one.name], asked)]
+            for one in datasets
+        }
+        datasets, counts = _encode(datasets, streams, {stream.source for stream in asked}, shelves, request)
+        for dataset in datasets:
+            _write_index(dataset, streams[dataset.name], shelves, request)
+    skipped = len({post.id for dataset in datasets for post in dataset.skipped})
+    return Extracted([request.index(dataset) for dataset in datasets], skipped=skipped, **counts)
 
-    encoded = 0
-    if pending := [job for job in jobs if job.texts or job.pictures]:
+
+def _read(request: Request) -> list[Dataset]:
+    datasets = read_datasets(request.data, request.dataset, request.image_dir, request.layout)
+    if request.ocr:
+        datasets = with_ocr(datasets, read_ocr(request.ocr, request.layout.encoding), request.ocr)
+    datasets = [dataset if dataset.posts[0].split else _with_splits(dataset) for dataset in datasets]
+    return [sample(dataset, request.limit) for dataset in datasets] if request.limit else datasets
+
+
+def _encode(
+    datasets: list[Dataset], streams: dict[str, list[Stream]], named: set[str], shelves: Shelves, request: Request
+) -> tuple[list[Dataset], dict[str, int]]:
+    """The datasets without posts whose pictures failed to decode, and the counts. Only `named` models count reuse."""
+    jobs = plan_jobs(datasets, streams, shelves)
+    counts = {"encoded": 0, "reused": sum(job.reused for job in jobs if job.stream.source in named), "truncated": 0}
+    if pending := [job for job in jobs if job.contents]:
         from sarcasm_pipeline.extraction.encode import run_jobs  # Importing transformers takes seconds.
 
-        for job, bad in zip(pending, run_jobs(pending, device, request.cache_dir), strict=True):
-            encoded += len(job.texts) + len(job.pictures) - len(bad)
-            datasets = [_without_undecodable(dataset, bad, request) for dataset in datasets]
+        for done in run_jobs(pending, request.crew, request.cache_dir):
+            counts["encoded"] += done.encoded
+            counts["truncated"] += done.truncated
+            datasets = [_without_undecodable(dataset, done.bad, request) for dataset in datasets]
+    return datasets, counts
 
-    given = {"--data": request.data, "--image-dir": request.image_dir}
+
+def _write_index(dataset: Dataset, streams: Sequence[Stream], shelves: Shelves, request: Request) -> None:
+    given = {"--data": request.data, "--image-dir": request.image_dir, "--ocr": request.ocr}
     origin = {flag: str(path.resolve()) for flag, path in given.items() if path}
-    for dataset in datasets:
-        flags = request.layout.flags() if table_path(request.data) else ["--dataset", dataset.name]
-        placements = {
-            stream: Placement.on(shelves(stream.fingerprint), [post.key(stream.view) for post in dataset.posts])
-            for stream in streams[dataset.name]
-        }
-        write_cache(Cache(request.index(dataset), dataset, placements, origin, flags))
-    named = {stream.source for stream in asked}
-    return Extracted(
-        caches=[request.index(dataset) for dataset in datasets],
-        encoded=encoded,
-        reused=sum(len(job.reused) for job in jobs if job.source in named),
-        truncated=sum(job.truncated for job in jobs),
-        skipped=len({post.id for dataset in datasets for post in dataset.skipped}),
-    )
+    flags = request.layout.flags() if table_path(request.data) else ["--dataset", dataset.name]
+    placements = {one: Placement.on(shelves(one.fingerprint), keys_of(dataset, one.view)) for one in streams}
+    write_cache(Cache(request.index(dataset), dataset, placements, origin, flags))
 
 
 def _with_splits(dataset: Dataset) -> Dataset:
@@ -164,11 +180,11 @@ def _check_content(
             checked[dataset.name] = without_bad_pictures(dataset, bad, request.skip_bad_images, request.cache_dir)
     for dataset in checked.values():
         for view in sorted(views[dataset.name]):
-            lacking = sum(not post.key(view) for post in dataset.posts)
+            lacking = sum(not post.has(view) for post in dataset.posts)
             if lacking == len(dataset.posts):
                 kept = "" if view in asked else f" To drop that stream, delete {request.index(dataset)}."
                 raise InputError(f"No post in {dataset.name} has {_NO_CONTENT[view]}.{kept}")
-            if lacking:
+            if lacking and view not in EXTRA_VIEWS:
                 what = "picture" if view == "pixels" else view
                 note(f"{lacking:,} posts in {dataset.name} have no {what}. They are kept, without that side.")
     return list(checked.values())

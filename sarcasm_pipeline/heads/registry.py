@@ -3,9 +3,10 @@
 import hashlib
 import sys
 import types
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.abc import SourceLoader
 from pathlib import Path
+from typing import Any
 
 from sarcasm_pipeline.core.errors import InputError, unknown
 from sarcasm_pipeline.heads.base import Head
@@ -34,6 +35,11 @@ class HeadKind:
     name: str  # For a user's head `file.py:Class`, without the folder.
     type: type[Head]
     code: str | None = None  # The SHA-256 of a user's file, so that an edited head is trained again.
+    file: Path | None = field(default=None, compare=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker in another process loads the head by name, and refuses a file that has changed."""
+        return _for_worker, (self.name, self.code, self.file)
 
 
 @dataclass(frozen=True)
@@ -79,6 +85,10 @@ def stored_head(name: str, code: str | None, named: HeadKind | None = None) -> H
     return named
 
 
+def _for_worker(name: str, code: str | None, file: Path | None) -> HeadKind:
+    return stored_head(name, code, _from_file(file, name.rpartition(":")[2]) if file else None)
+
+
 def _from_file(path: Path, class_name: str) -> HeadKind:
     if not path.is_file():
         raise InputError(f"The head's file {path} does not exist. Check the path.")
@@ -105,4 +115,4 @@ def _from_file(path: Path, class_name: str) -> HeadKind:
     for role in found[class_name].roles:
         if role not in ROLES:
             raise unknown(f"role in {class_name}:", role, ROLES)
-    return HeadKind(f"{path.name}:{class_name}", found[class_name], code)
+    return HeadKind(f"{path.name}:{class_name}", found[class_name], code, path.resolve())

@@ -9,8 +9,8 @@ import numpy as np
 
 from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.threads import chunks, map_ahead
+from sarcasm_pipeline.encoders.live import Prepared
 from sarcasm_pipeline.inference.ensemble import POSTS_AT_ONCE, AnyPicture, Ensemble
-from sarcasm_pipeline.inference.live import Prepared
 
 
 class Detector:
@@ -47,29 +47,31 @@ class Detector:
         images: Sequence[AnyPicture | None] | None = None,
         *,
         tags: Sequence[str | None] | None = None,
+        ocr: Sequence[str | None] | None = None,
     ) -> np.ndarray:
         """Each post's probability of being sarcastic, of shape [posts].
 
         A picture is a path, a file's bytes or a PIL image. None stands for a side that a post lacks. `tags`
-        are for a run that was trained on image tags.
+        are for a run that was trained on image tags, and `ocr` for one that also reads the text inside pictures.
         """
-        if any(isinstance(column, AnyPicture) for column in (texts, images, tags)):
+        if any(isinstance(column, AnyPicture) for column in (texts, images, tags, ocr)):
             raise InputError("Give lists, also for one post: predict_proba([text], [image]).")
-        given = [None if column is None else list(column) for column in (texts, images, tags)]
+        given = [None if column is None else list(column) for column in (texts, images, tags, ocr)]
         count = max((len(column) for column in given if column is not None), default=0)
         columns: list[Any] = [[None] * count if column is None else column for column in given]
         if len(set(map(len, columns))) > 1:
-            raise InputError("The texts, images and tags differ in number. Put None where a post lacks one.")
+            raise InputError("The texts, images, tags and ocr differ in number. Put None where a post lacks one.")
 
         def prepare(item: tuple[int, tuple[Any, ...]]) -> Prepared:
             number, given = item
-            text, image, words = (None if isinstance(value, float) and np.isnan(value) else value for value in given)
+            text, image, *words = (None if isinstance(value, float) and np.isnan(value) else value for value in given)
             try:
                 if not isinstance(image, AnyPicture | None) or not all(
-                    isinstance(v, str | None) for v in (text, words)
+                    isinstance(v, str | None) for v in (text, *words)
                 ):
                     raise InputError("Give a text as a str, and a picture as a path, bytes or a PIL image.")
-                return self._ensemble.read(text or "", None if image == "" else image, words or "").prepared
+                picture = None if image == "" else image
+                return self._ensemble.read(text or "", picture, *(one or "" for one in words)).prepared
             except InputError as error:
                 raise InputError(f"Post {number}: {error}") from None
 
@@ -83,6 +85,7 @@ class Detector:
         images: Sequence[AnyPicture | None] | None = None,
         *,
         tags: Sequence[str | None] | None = None,
+        ocr: Sequence[str | None] | None = None,
     ) -> np.ndarray:
         """1 for each post whose probability reaches `threshold`, else 0."""
-        return (self.predict_proba(texts, images, tags=tags) >= self.threshold).astype(int)
+        return (self.predict_proba(texts, images, tags=tags, ocr=ocr) >= self.threshold).astype(int)

@@ -17,7 +17,7 @@ from sarcasm_pipeline.core.streams import image_source
 from sarcasm_pipeline.data.conventions import to_convention
 from sarcasm_pipeline.data.pictures import BadPicture, decode_picture, read_pictures, to_rgb
 from sarcasm_pipeline.data.records import MAX_CHARACTERS
-from sarcasm_pipeline.inference.live import LiveEncoders, Prepared
+from sarcasm_pipeline.encoders.live import LiveEncoders, Prepared
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.training.examples import Padded
 from sarcasm_pipeline.training.scoring import decision_threshold, load_model, named_heads
@@ -27,7 +27,7 @@ POSTS_AT_ONCE = 64
 AnyPicture = str | Path | bytes | Image.Image
 # A PIL image reads its file on first use, which is not safe in threads, and one image may serve many posts.
 _OPEN_PICTURES = threading.Lock()
-_NAMES = {"text": "text", "pixels": "picture", "tags": "image tags"}
+_NAMES = {"text": "text", "pixels": "picture", "tags": "image tags", "ocr": "text in the picture"}
 
 
 @dataclass(frozen=True)
@@ -68,9 +68,9 @@ class Ensemble:
         self.encoders = LiveEncoders(self._streams, self._device, encoders)
         self._lock = threading.Lock()  # Tokenizers are not safe in threads, and the cores are busy anyway.
 
-    def read(self, text: str = "", image: AnyPicture | None = None, tags: str = "") -> NewPost:
+    def read(self, text: str = "", image: AnyPicture | None = None, tags: str = "", ocr: str = "") -> NewPost:
         """Check and prepare a post. Raises InputError if it cannot be scored."""
-        if max(len(text), len(tags)) > MAX_CHARACTERS:
+        if max(len(text), len(tags), len(ocr)) > MAX_CHARACTERS:
             raise InputError(f"The text is longer than the limit of {MAX_CHARACTERS:,} characters. Shorten it.")
         if image is not None and image_source(self._streams) == "tags" and not tags.strip():
             raise InputError(
@@ -80,13 +80,14 @@ class Ensemble:
         given = {
             "text": to_convention(clean_text(text), self._convention),
             "tags": clean_text(tags),
+            "ocr": clean_text(ocr),
             "pixels": _rgb(image) if image is not None and "pixels" in self.views else None,
         }
         views = {view: given[view] for view in self.views if given[view]}
         if not views:
             raise InputError(f"The post has no {' and no '.join(_NAMES[view] for view in self.views)} to score.")
         prepared = {slot: v for view, value in views.items() for slot, v in self.encoders.prepare(view, value).items()}
-        notes = [f"no {_NAMES[view]}" for view in self.views if view not in views]
+        notes = [f"no {_NAMES[view]}" for view in self.views if view not in (*views, "ocr")]
         with self._lock:
             return NewPost(views, prepared, notes + ["text truncated"] * self.encoders.truncates(prepared))
 
@@ -108,6 +109,28 @@ class Ensemble:
 
     def judge(self, post: NewPost) -> dict[str, Any]:
         return self.verdict(self.score([post.prepared]).probabilities[0], post.notes)
+
+
+@dataclass(frozen=True)
+class Opening:
+    """An `Ensemble`'s arguments, for opening it later or in another process."""
+
+    runs: Sequence[Path]
+    head: str | None
+    encoders: Sequence[Path]
+    precision_target: float | None
+
+    def open(self) -> Ensemble:
+        return Ensemble(self.runs, self.head, self.encoders, self.precision_target)
+
+    def threshold(self) -> float:
+        return decision_threshold([Run(path) for path in self.runs], self.precision_target)
+
+    def absolute(self) -> "Opening":
+        head = str(Path(self.head).absolute()) if self.head and ".py:" in self.head else self.head
+        return Opening(
+            [*map(Path.resolve, self.runs)], head, [*map(Path.resolve, self.encoders)], self.precision_target
+        )
 
 
 def _rgb(image: AnyPicture) -> Image.Image:

@@ -11,8 +11,8 @@ from scipy.special import logit
 
 from sarcasm_pipeline.core.posts import VIEW_SIDES
 from sarcasm_pipeline.core.streams import GRID
+from sarcasm_pipeline.encoders.live import Prepared
 from sarcasm_pipeline.inference.ensemble import Ensemble, NewPost
-from sarcasm_pipeline.inference.live import Prepared
 
 MOST_WORDS = 77  # No encoder reads further.
 _LARGEST_SIDE = 1024

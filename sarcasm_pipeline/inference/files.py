@@ -1,10 +1,13 @@
 """Score a file of posts of any length, and write the predictions as they come."""
 
 import csv
+import functools
 import json
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -18,12 +21,15 @@ from sarcasm_pipeline.data.columns import plain_name
 from sarcasm_pipeline.data.records import id_of, picture_of, text_of
 from sarcasm_pipeline.data.rows import Embedded, Row
 from sarcasm_pipeline.data.tables import PostFile
-from sarcasm_pipeline.inference.ensemble import POSTS_AT_ONCE, Ensemble
-from sarcasm_pipeline.inference.live import Prepared
+from sarcasm_pipeline.encoders.live import Prepared
+from sarcasm_pipeline.inference.ensemble import POSTS_AT_ONCE, Opening
+from sarcasm_pipeline.runs.folder import Run
+from sarcasm_pipeline.workers.crew import Crew
 
 OWN_COLUMNS = ("id", "probability", "label", "notes", "error")
 
 Prediction = dict[str, Any]
+RowTask = tuple[int, Row, str | None]  # Its number, and its text from an --ocr file
 
 
 def passed_through(file: PostFile) -> dict[str, str]:
@@ -39,12 +45,19 @@ def passed_through(file: PostFile) -> dict[str, str]:
     return names
 
 
-def score_file(ensemble: Ensemble, file: PostFile, show_progress: bool) -> Iterator[Prediction]:
+def score_file(
+    opening: Opening, file: PostFile, ocr: Mapping[str, str] | None, crew: Crew, show_progress: bool
+) -> Iterator[Prediction]:
     """One prediction for each row, in order, then a summary. It fails at the end if no row could be scored."""
+    threshold = opening.threshold()
+    if ocr is None and "ocr" not in file.fields and any("ocr" in Run(run).record().encoders for run in opening.runs):
+        note("The run also reads the text inside pictures. Without --ocr FILE or an `ocr` column, it sees none.")
+    hire = functools.partial(_RowWorker, opening.absolute() if crew.remote else opening, replace(file, rows=iter(())))
+    tasks = ((number, row, _ocr_of(file, row, number, ocr)) for number, row in enumerate(file.rows, 1))
     tally: Counter[str] = Counter()
     error = "It has no rows."
     with progress("Scoring", None, "posts", show_progress) as advance:
-        for prediction in _predictions(ensemble, file):
+        for prediction in crew.work(hire, tasks, together=4 * POSTS_AT_ONCE):
             if prediction["error"] and not tally["errors"]:
                 error = prediction["error"]
             tally.update(["errors" if prediction["error"] else "scored", *prediction["notes"]])
@@ -53,34 +66,45 @@ def score_file(ensemble: Ensemble, file: PostFile, show_progress: bool) -> Itera
             yield prediction
     if not tally["scored"]:
         raise InputError(f"No post in {file.path} could be scored. {error}")
-    note(", ".join(f"{name}: {count:,}" for name, count in tally.items()) + f"; threshold {ensemble.threshold:.3g}")
+    note(", ".join(f"{name}: {count:,}" for name, count in tally.items()) + f"; threshold {threshold:.3g}")
 
 
-def _predictions(ensemble: Ensemble, file: PostFile) -> Iterator[Prediction]:
-    """A row that cannot be scored has an `error` and no probability."""
-    names = passed_through(file)
+def _ocr_of(file: PostFile, row: Row, number: int, ocr: Mapping[str, str] | None) -> str | None:
+    with suppress(ValueError):  # The worker reports a faulty id.
+        return ocr.get(id_of(file.by_field(row).cells, number)) if ocr else None
+    return None
 
-    def read(item: tuple[int, Row]) -> tuple[Prediction, Prepared | None]:
-        number, row = item
-        cells = file.by_field(row).cells
+
+class _RowWorker:
+    """A row that cannot be scored gets an `error` and no probability."""
+
+    def __init__(self, opening: Opening, file: PostFile) -> None:
+        self._ensemble, self._file, self._names = opening.open(), file, passed_through(file)
+
+    def __call__(self, tasks: Iterable[RowTask]) -> Iterator[Prediction]:
+        for batch in chunks(map_ahead(self._read, tasks, ahead=8), POSTS_AT_ONCE):
+            sound = [prepared for _, prepared in batch if prepared]
+            scores = iter(self._ensemble.score(sound).probabilities if sound else ())
+            for prediction, prepared in batch:
+                yield prediction | (self._ensemble.verdict(next(scores), prediction["notes"]) if prepared else {})
+
+    def _read(self, task: RowTask) -> tuple[Prediction, Prepared | None]:
+        number, row, ocr = task
+        cells = self._file.by_field(row).cells
         prediction = dict.fromkeys(OWN_COLUMNS) | {"id": str(cells.get("id", number) or ""), "notes": []}
-        prediction |= {name: _plain(row.cells.get(column)) for column, name in names.items()}
+        prediction |= {name: _plain(row.cells.get(column)) for column, name in self._names.items()}
+        views = self._ensemble.views
         try:
             if row.problem:
                 raise ValueError(row.problem)
             prediction["id"] = id_of(cells, number)
-            picture = picture_of(cells, file.image_dir) if ensemble.views != ["text"] else None
+            picture = picture_of(cells, self._file.image_dir) if views != ["text"] else None
             image = picture.path if isinstance(picture, Picture) else picture.data if picture else None
-            post = ensemble.read(text_of(cells, "text"), image, text_of(cells, "image_tags"))
+            inside = (text_of(cells, "ocr") if ocr is None else ocr) if "ocr" in views else ""
+            post = self._ensemble.read(text_of(cells, "text"), image, text_of(cells, "image_tags"), inside)
         except (ValueError, InputError) as problem:
             return prediction | {"error": f"{row.where}: {problem}"}, None
         return prediction | {"notes": post.notes}, post.prepared
-
-    for batch in chunks(map_ahead(read, enumerate(file.rows, 1), ahead=8), POSTS_AT_ONCE):
-        sound = [prepared for _, prepared in batch if prepared]
-        probabilities = iter(ensemble.score(sound).probabilities if sound else ())
-        for prediction, prepared in batch:
-            yield prediction | (ensemble.verdict(next(probabilities), prediction["notes"]) if prepared else {})
 
 
 def check_destination(out: Path, data: Path | None) -> None:

@@ -12,14 +12,16 @@ from sarcasm_pipeline.core.version import VERSION
 from sarcasm_pipeline.report.exports import FORMATS
 from sarcasm_pipeline.report.sections import build_sections
 from sarcasm_pipeline.report.tables import Table
+from sarcasm_pipeline.runs.audits import load_audits
 from sarcasm_pipeline.runs.results import load_studies
 
 
 def write_report(runs: Path, out: Path) -> list[Path]:
     """The files written, the page first."""
-    if not (studies := load_studies(runs)):
+    studies, audits = load_studies(runs), load_audits(runs)
+    if not studies and not audits:
         raise InputError(f"{runs} holds no results yet. Run `sarc eval` first, or name another --runs-dir.")
-    sections = build_sections(studies)
+    sections = build_sections(studies, audits)
     templates = Environment(loader=PackageLoader(__package__, ""), autoescape=True, undefined=StrictUndefined)
     templates.filters["kind"] = lambda part: type(part).__name__
     files = {out / "report.html": templates.get_template("page.html").render(sections=sections, version=VERSION)}

@@ -10,6 +10,7 @@ from sarcasm_pipeline.core.errors import SarcError
 from sarcasm_pipeline.core.posts import Post
 from sarcasm_pipeline.core.protocols import protocol_title
 from sarcasm_pipeline.report import plots
+from sarcasm_pipeline.report.audits import titled_tables
 from sarcasm_pipeline.report.mistakes import Mistakes, confident_mistakes
 from sarcasm_pipeline.report.published import SOURCES, ablation_beside_published, beside_published
 from sarcasm_pipeline.report.selection import current_studies, distinct_studies, main_results
@@ -21,6 +22,7 @@ from sarcasm_pipeline.report.tables import (
     results_table,
     sweep_tables,
 )
+from sarcasm_pipeline.runs.audits import Audit
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.predictions import Predictions, read_predictions
 from sarcasm_pipeline.runs.results import Result, Study
@@ -35,7 +37,7 @@ class Section:
     parts: list[Part]
 
 
-def build_sections(studies: Sequence[Study]) -> list[Section]:
+def build_sections(studies: Sequence[Study], audits: Sequence[Audit]) -> list[Section]:
     studies, outdated = current_studies(studies)
     results = main_results(studies)
     groups = by_protocol(results)
@@ -49,6 +51,7 @@ def build_sections(studies: Sequence[Study]) -> list[Section]:
             "Ablations", [part for study in distinct_studies(studies, "ablation") for part in _ablation(study, details)]
         ),
         Section("Sweeps", [part for study in distinct_studies(studies, "sweep") for part in _sweep(study)]),
+        Section("Audits", [table for audit in audits for table in titled_tables(audit)]),
         Section("Learning curves", list(_learning_curves(results, details))),
         Section("Confusion", [plots.confusion_matrices(*found) for found in details.of_groups(groups)]),
         Section("Gates", [part for result in results for part in _gates(result, details.of(result))]),

@@ -15,11 +15,12 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from sarcasm_pipeline.core.errors import DamagedError, InputError, SarcError
-from sarcasm_pipeline.core.files import atomic, file_digest, read_document, write_document
+from sarcasm_pipeline.core.files import SCRATCH_NAME, atomic, file_digest, read_document, write_document
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.runs.record import Outcome, RunRecord
 
-VERSION = 1
+VERSION = 2
+_HISTORY_VERSION = 1
 
 History = list[dict[str, Any]]
 
@@ -64,13 +65,15 @@ class Run:
             self._refuse_other_content(record)
             if not self.exists():
                 self._write_record(record)
+            for leftover in self.path.glob(SCRATCH_NAME):  # Of a killed training
+                leftover.unlink()
             yield self.record()
         finally:
             lock.release()
 
     def save_checkpoint(self, tensors: Mapping[str, Tensor], state: Mapping[str, Any]) -> None:
         write_tensors(self.path / "checkpoint.safetensors", tensors, {"state": json.dumps(state)})
-        write_document(self.path / "history.json", "history", VERSION, {"epochs": state["history"]})
+        write_document(self.path / "history.json", "history", _HISTORY_VERSION, {"epochs": state["history"]})
 
     def checkpoint(self) -> tuple[dict[str, Tensor], dict[str, Any]] | None:
         path = self.path / "checkpoint.safetensors"
@@ -85,13 +88,13 @@ class Run:
 
     def history(self) -> History:
         path = self.path / "history.json"
-        return read_document(path, "history", VERSION)["epochs"] if path.exists() else []
+        return read_document(path, "history", _HISTORY_VERSION)["epochs"] if path.exists() else []
 
     def finish(self, weights: Mapping[str, Tensor], history: History, best_epoch: int, parameters: int) -> None:
         """The record is written last: a run that has an outcome is whole."""
         path = self.path / "model.safetensors"
         write_tensors(path, weights)
-        write_document(self.path / "history.json", "history", VERSION, {"epochs": history})
+        write_document(self.path / "history.json", "history", _HISTORY_VERSION, {"epochs": history})
         outcome = Outcome(best_epoch, history[best_epoch - 1]["valid"], parameters, file_digest(path))
         self._write_record(replace(self.record(), outcome=outcome))
         (self.path / "checkpoint.safetensors").unlink(missing_ok=True)

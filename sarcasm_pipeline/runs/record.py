@@ -6,6 +6,9 @@ from typing import Any, Self
 from sarcasm_pipeline.core.files import json_digest
 from sarcasm_pipeline.core.streams import Stream, image_source
 
+# While these are off they are left out of a run's identity, so that runs of format 1 are still reused.
+_SINCE_FORMAT_2 = ("ocr", "cue_free")
+
 
 @dataclass(frozen=True)
 class Input:
@@ -41,13 +44,19 @@ class RunRecord:
     skipped: int
     provenance: dict[str, str]
     outcome: Outcome | None = None  # None until training has finished.
+    cache: str | None = None  # Where it was trained, as seen from the run's folder. Format 1 does not say.
+
+    @property
+    def title(self) -> str:
+        return f"{self.head} ({self.preset}) on {self.dataset}, seed {self.seed}"
 
     @property
     def identity(self) -> str:
         """Equal for runs that would give the same model, however they were asked for."""
         inputs = [(one.role, one.stream.view, one.stream.fingerprint.portable().digest) for one in self.inputs]
         data = [self.dataset, self.posts_digest, self.limit, self.skipped]
-        return json_digest([self.head, self.head_code, self.settings, self.seed, data, inputs])
+        settings = {name: value for name, value in self.settings.items() if value or name not in _SINCE_FORMAT_2}
+        return json_digest([self.head, self.head_code, settings, self.seed, data, inputs])
 
     @property
     def image_source(self) -> str:

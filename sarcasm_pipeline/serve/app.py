@@ -43,7 +43,7 @@ class Verdict(BaseModel):
 class Health(BaseModel):
     status: str
     heads: list[str]
-    reads: list[str] = Field(description="Of text, pixels and tags")
+    reads: list[str] = Field(description="Of text, pixels, tags and ocr")
     threshold: float
 
 
@@ -76,12 +76,14 @@ def create_app(ensemble: Ensemble) -> FastAPI:
         text: Annotated[str, Form()] = "",
         image: UploadFile | None = None,
         tags: Annotated[str, Form(description="For a run that was trained on image tags")] = "",
+        ocr: Annotated[str, Form(description="For a run that reads the text inside the picture")] = "",
         explain: Annotated[bool, Form()] = False,
     ) -> dict[str, Any]:
         """Score one post, sent as multipart form data. It may lack its text or its picture."""
         try:
             # A form whose file field was left empty sends a file without a name or content.
-            post = ensemble.read(text, image.file.read() if image and (image.filename or image.size) else None, tags)
+            picture = image.file.read() if image and (image.filename or image.size) else None
+            post = ensemble.read(text, picture, tags, ocr)
         except InputError as error:
             raise HTTPException(422, str(error)) from error
         return explanation_of(ensemble, post) if explain else {**ensemble.judge(post), "threshold": ensemble.threshold}
@@ -92,8 +94,8 @@ def create_app(ensemble: Ensemble) -> FastAPI:
 async def _known_fields(request: Request) -> None:
     """A misnamed picture would otherwise be scored as a post without one."""
     fields = set(await request.form())
-    if not fields or fields - {"text", "image", "tags", "explain"}:
-        raise HTTPException(422, "Send multipart form data, with no fields but text, image, tags and explain.")
+    if not fields or fields - {"text", "image", "tags", "ocr", "explain"}:
+        raise HTTPException(422, "Send multipart form data, with no fields but text, image, tags, ocr and explain.")
 
 
 class _UploadLimit:

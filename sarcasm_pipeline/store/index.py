@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -18,7 +18,7 @@ from sarcasm_pipeline.core.posts import Dataset, Picture, Post, Skipped
 from sarcasm_pipeline.core.streams import LOCAL, Stream
 from sarcasm_pipeline.store.shards import Shelf
 
-VERSION = 1
+VERSION = 2
 _POST_STRINGS = ("id", "text", "split", "tags", "ocr", "picture_key")
 _SKIPPED_STRINGS = ("id", "split", "reason")
 
@@ -35,14 +35,12 @@ class Placement:
     row: np.ndarray
 
     @classmethod
-    def on(cls, shelf: Shelf, keys: Sequence[str]) -> Self:
-        numbers: dict[str, int] = {}
-        shard, row = np.full((2, len(keys)), -1, dtype=np.int32)
-        for post, key in enumerate(keys):
-            if key:
-                name, row[post] = shelf.place(key)
-                shard[post] = numbers.setdefault(name, len(numbers))
-        return cls(shelf.width, list(numbers), shard, row)
+    def on(cls, shelf: Shelf, keys: np.ndarray) -> Self:
+        shard, row = shelf.locate(keys)
+        assert ((shard >= 0) == (keys != b"")).all(), "Everything is encoded before it is placed."
+        used = np.unique(shard[shard >= 0])
+        numbers = np.where(shard < 0, -1, np.searchsorted(used, shard)).astype(np.int32)
+        return cls(shelf.width, [shelf.shards[number] for number in used], numbers, row)
 
 
 @dataclass(frozen=True)
@@ -106,7 +104,8 @@ def _added_meanwhile(cache: Cache) -> dict[Stream, Placement]:
         stream: placement
         for stream, placement in stored.streams.items()
         if stream.name not in names
-        and [post.key(stream.view) for post in theirs] == [post.key(stream.view) for post in ours]
+        and len(theirs) == len(ours)
+        and all(one.key(stream.view) == other.key(stream.view) for one, other in zip(theirs, ours, strict=True))
     }
 
 

@@ -1,7 +1,7 @@
 """Immutable shards, each named by the SHA-256 of its own bytes."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -15,16 +15,26 @@ from sarcasm_pipeline.core.streams import Fingerprint
 
 VERSION = 1
 DTYPE = np.dtype("<f2")
+SHARD_NAME = "[0-9a-f]" * 64 + ".h5"
 
 
 @dataclass(frozen=True)
 class Layout:
     """Where a shard keeps its features. Entry `i` is the vectors `offsets[i]` to `offsets[i + 1]`."""
 
-    keys: list[str]
+    keys: np.ndarray
     offsets: np.ndarray
     width: int
     first_byte: int
+
+
+def key_array(keys: Iterable[str]) -> np.ndarray:
+    """Content keys in a third of the memory that Python's strings take in a set."""
+    return np.fromiter(keys, dtype="S64")
+
+
+def shelf_folder(cache_dir: Path, fingerprint: Fingerprint) -> Path:
+    return cache_dir / "shards" / f"{fingerprint.tower}-{fingerprint.digest}"
 
 
 def read_layout(path: Path) -> Layout:
@@ -34,60 +44,69 @@ def read_layout(path: Path) -> Layout:
         raise DamagedError(f"The shard {path} is {state}. Run the same `sarc extract` again to repair it.")
     with h5py.File(path, "r", locking=False) as file:
         check_format(path, file.attrs, "shard", VERSION)
-        keys, features = file["keys"][:].astype(str).tolist(), file["features"]
+        keys, features = file["keys"][:], file["features"]
         offsets = file["offsets"][:] if "offsets" in file else np.arange(len(keys) + 1)
         return Layout(keys, offsets, features.shape[1], features.id.get_offset())
+
+
+def write_shard(cache_dir: Path, fingerprint: Fingerprint, keys: Sequence[str], features: Sequence[np.ndarray]) -> str:
+    """Returns the file's name. A feature is a vector or, for tokens, a matrix of any height."""
+    with np.errstate(over="ignore"):
+        values = np.vstack(features, dtype=DTYPE)
+    if not np.isfinite(values).all():
+        raise SarcError(
+            f"{fingerprint.checkpoint} gave values that fp16 cannot hold (NaN, or beyond ±65504). "
+            "Check its weights, or choose another --encoder."
+        )
+    folder = shelf_folder(cache_dir, fingerprint)
+    with scratch_file(folder) as scratch:
+        # Through a Python file, a full disk is a plain OSError and no lock is needed.
+        with scratch.open("w+b") as raw, h5py.File(raw, "w") as file:
+            file.attrs.update(format="sarc-shard", version=VERSION, fingerprint=json.dumps(asdict(fingerprint)))
+            file["keys"] = key_array(keys)
+            file["features"] = values
+            if fingerprint.tokens:
+                file["offsets"] = np.cumsum([0, *map(len, features)], dtype=np.int64)
+        name = f"{file_digest(scratch)}.h5"
+        publish(scratch, folder / name)
+    return name
 
 
 class Shelf:
     """All the shards of one fingerprint in a cache folder, looked up by content key."""
 
     def __init__(self, cache_dir: Path, fingerprint: Fingerprint) -> None:
-        self.fingerprint = fingerprint
+        self._cache_dir, self.fingerprint = cache_dir, fingerprint
         self.width = 0
-        self._cache_dir = cache_dir
-        self._folder = cache_dir / "shards" / f"{fingerprint.tower}-{fingerprint.digest}"
-        self._places: dict[str, tuple[str, int]] = {}
-        for path in sorted(self._folder.glob("[0-9a-f]" * 64 + ".h5")):
+        self.shards: list[str] = []  # Relative to the cache folder
+        self._folder = shelf_folder(cache_dir, fingerprint)
+        self._keys: list[np.ndarray] = []
+        for path in sorted(self._folder.glob(SHARD_NAME)):
             try:
-                layout = read_layout(path)
+                self.adopt(path.name)
             except DamagedError:
                 note(f"Removing the damaged shard {path}; what it held is encoded again.")
                 path.unlink(missing_ok=True)
-            else:
-                self._register(path, layout.keys, layout.width)
 
-    def __contains__(self, key: str) -> bool:
-        return key in self._places
+    def adopt(self, name: str) -> None:
+        """Take in a shard that has been written."""
+        layout = read_layout(path := self._folder / name)
+        self.width = layout.width
+        self.shards.append(path.relative_to(self._cache_dir).as_posix())
+        self._keys.append(layout.keys)
 
-    def place(self, key: str) -> tuple[str, int]:
-        """The shard, relative to the cache folder, and the row in it."""
-        return self._places[key]
+    def locate(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each of a `key_array`, the number of its shard and its row there, or -1 twice."""
+        shard, row = np.full((2, len(keys)), -1, dtype=np.int32)
+        if self._keys:
+            held, starts = np.concatenate(self._keys), np.cumsum([0, *map(len, self._keys)])
+            order = np.argsort(held, kind="stable")
+            place = order[np.searchsorted(held, keys, sorter=order).clip(max=len(held) - 1)]
+            found = held[place] == keys
+            shard[found] = np.searchsorted(starts, place[found], side="right") - 1
+            row[found] = place[found] - starts[shard[found]]
+        return shard, row
 
-    def add(self, keys: Sequence[str], features: Sequence[np.ndarray]) -> None:
-        """Write one shard. A feature is a vector or, on a shelf of tokens, a matrix of any height."""
-        with np.errstate(over="ignore"):
-            values = np.vstack(features, dtype=DTYPE)
-        if not np.isfinite(values).all():
-            raise SarcError(
-                f"{self.fingerprint.checkpoint} gave values that fp16 cannot hold (NaN, or beyond ±65504). "
-                "Check its weights, or choose another --encoder."
-            )
-        with scratch_file(self._folder) as scratch:
-            # Through a Python file, a full disk is a plain OSError and no lock is needed.
-            with scratch.open("w+b") as raw, h5py.File(raw, "w") as file:
-                fingerprint = json.dumps(asdict(self.fingerprint))
-                file.attrs.update(format="sarc-shard", version=VERSION, fingerprint=fingerprint)
-                file["keys"] = np.array(keys, dtype="S64")
-                file["features"] = values
-                if self.fingerprint.tokens:
-                    file["offsets"] = np.cumsum([0, *map(len, features)], dtype=np.int64)
-            path = self._folder / f"{file_digest(scratch)}.h5"
-            publish(scratch, path)
-        self._register(path, keys, values.shape[1])
-
-    def _register(self, path: Path, keys: Sequence[str], width: int) -> None:
-        name = path.relative_to(self._cache_dir).as_posix()
-        self.width = width
-        for row, key in enumerate(keys):
-            self._places.setdefault(key, (name, row))
+    def lacks(self, keys: np.ndarray) -> np.ndarray:
+        """Which of `keys` are still to be encoded. An empty one stands for no content."""
+        return (self.locate(keys)[0] < 0) & (keys != b"")

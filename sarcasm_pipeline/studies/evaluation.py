@@ -1,27 +1,33 @@
 """Score runs on a split, training those that are missing."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from sarcasm_pipeline.core.device import default_device
+from sarcasm_pipeline.core.errors import SarcError
 from sarcasm_pipeline.core.files import json_digest
+from sarcasm_pipeline.core.progress import note, progress
 from sarcasm_pipeline.core.protocols import Protocol, protocol_name
 from sarcasm_pipeline.core.wording import describe
 from sarcasm_pipeline.heads.registry import HeadKind
 from sarcasm_pipeline.metrics import measure
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.predictions import write_predictions
+from sarcasm_pipeline.runs.record import RunRecord
 from sarcasm_pipeline.runs.results import Result, SeedResult
-from sarcasm_pipeline.store.index import Cache, read_cache
+from sarcasm_pipeline.store.index import Cache
 from sarcasm_pipeline.training.examples import load_examples, split_rows
 from sarcasm_pipeline.training.recipe import Recipe
 from sarcasm_pipeline.training.roles import same_inputs
+from sarcasm_pipeline.training.run_worker import OpenCaches, RunWorker
 from sarcasm_pipeline.training.scoring import load_model, predict, predictions_path
-from sarcasm_pipeline.training.train import Workspace, plan_run, train
+from sarcasm_pipeline.training.train import Workspace, plan_run
+from sarcasm_pipeline.workers.crew import Crew
 
 
 def evaluate_runs(
@@ -67,24 +73,58 @@ def evaluate_runs(
 class Evaluator:
     """Evaluates recipes under protocols, for the same seeds."""
 
-    def __init__(self, workspace: Workspace, seeds: Sequence[int]) -> None:
-        self.workspace, self.seeds = workspace, seeds
-        self.cache: Callable[[Path], Cache] = functools.cache(read_cache)
+    def __init__(self, workspace: Workspace, seeds: Sequence[int], crew: Crew | None = None) -> None:
+        self.workspace, self.seeds, self._crew = workspace, seeds, crew or Crew()
+        self.cache = OpenCaches()
+        self._ready: dict[str, Run] = {}  # By identity
 
-    def check(self, recipes: Sequence[Recipe], protocols: Sequence[Protocol], split: str = "test") -> None:
-        """Fail now on what would fail after an hour of training."""
+    def prepare(self, recipes: Sequence[Recipe], protocols: Sequence[Protocol], split: str = "test") -> None:
+        """Train all the runs that are missing, after checking whatever could fail an hour later."""
+        planned: dict[str, tuple[RunRecord, Recipe, Path]] = {}
         for protocol in protocols:
             scored_on = self._scored_on(protocol, split)
             split_rows(scored_on, split)
             for recipe in recipes:
-                same_inputs(scored_on, plan_run(recipe, self.cache(protocol.train), self.seeds[0]).inputs)
+                records = self._records(recipe, protocol)
+                same_inputs(scored_on, records[0].inputs)
+                planned |= {one.identity: (one, recipe, protocol.train) for one in records}
+        missing = [plan for plan in planned.values() if not self._reuse(plan[0])]
+        if missing:
+            self._train(missing)
 
     def evaluate(self, recipe: Recipe, protocol: Protocol, split: str = "test", label: str | None = None) -> Result:
-        runs = [train(recipe, self.cache(protocol.train), seed, self.workspace).run for seed in self.seeds]
+        """Of a recipe that has been prepared."""
+        runs = [self._ready[record.identity] for record in self._records(recipe, protocol)]
         result = evaluate_runs(runs, self._scored_on(protocol, split), split, recipe.head, self.workspace.memory)
         # A reused run may have been asked for in other words than these.
         label = label or describe(recipe.head.name, recipe.preset, recipe.overrides)
         return replace(result, preset=recipe.preset, overrides=dict(recipe.overrides), label=label)
+
+    def _records(self, recipe: Recipe, protocol: Protocol) -> list[RunRecord]:
+        record = plan_run(recipe, self.cache(protocol.train), self.seeds[0])
+        return [replace(record, seed=seed) for seed in self.seeds]
+
+    def _reuse(self, record: RunRecord) -> bool:
+        if record.identity not in self._ready:
+            run = self.workspace.library.place(record)
+            if run.exists() and run.record().outcome:
+                note(f"Reusing {record.title}: {run.path}")
+                self._ready[record.identity] = run
+        return record.identity in self._ready
+
+    def _train(self, missing: Sequence[tuple[RunRecord, Recipe, Path]]) -> None:
+        crew, workspace = self._crew, self.workspace
+        tasks = [(recipe, cache.resolve() if crew.remote else cache, record.seed) for record, recipe, cache in missing]
+        if crew.remote:
+            crew.share(workspace.runs)
+            workspace = replace(workspace, runs=workspace.runs.resolve())
+        hire = functools.partial(RunWorker, workspace, self.cache, torch.get_num_threads())
+        with progress("Training", len(tasks), "runs", shown=crew.remote) as advance:  # Here, each run shows its own.
+            for identity, (record, _, cache) in zip(crew.work(hire, tasks), missing, strict=True):
+                if identity != record.identity:
+                    raise SarcError(f"The posts of {cache} changed during the study. Run the command again.")
+                self._ready[identity] = self.workspace.library.place(record)
+                advance(1)
 
     def _scored_on(self, protocol: Protocol, split: str) -> Cache:
         """Validation posts always come from the training version."""

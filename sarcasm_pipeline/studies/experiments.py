@@ -83,7 +83,7 @@ def sweep(
     parse = recipe.head.type.settings_type.parse
     points = [parse(dict(zip(values, point, strict=True))) for point in product(*values.values())]
     recipes = {", ".join(assignments(point)): recipe.changed(point) for point in points}
-    evaluator.check(list(recipes.values()), [protocol], "test" if test else "valid")
+    evaluator.prepare(list(recipes.values()), [protocol], "test" if test else "valid")
     results = [evaluator.evaluate(one, protocol, "valid", label) for label, one in recipes.items()]
     chosen = max(results, key=lambda result: result.mean("macro_f1")).label
     if test:
@@ -96,7 +96,7 @@ def sweep(
 def _tabulate(
     kind: str, evaluator: Evaluator, rows: Sequence[tuple[str | None, Recipe]], protocols: Sequence[Protocol]
 ) -> list[Result]:
-    evaluator.check([recipe for _, recipe in rows], protocols)
+    evaluator.prepare([recipe for _, recipe in rows], protocols)
     results = []
     for protocol in protocols:
         table = against_first([evaluator.evaluate(recipe, protocol, label=label) for label, recipe in rows])

@@ -1,5 +1,6 @@
 """What the user asked to train or compare, with the gaps filled from the latest `sarc train`."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -26,15 +27,17 @@ class Choices:
         return self.recipes([head])[0]
 
     def recipes(self, heads: Sequence[str]) -> list[Recipe]:
-        """A --role goes to the heads that have it, so that one-sided heads can stand beside the others."""
-        kinds = list(dict.fromkeys(map(find_head, dict.fromkeys(heads))))
+        """Each is NAME or NAME@PRESET. A --role goes to the heads that have it, so one-sided ones can join in."""
+        named = (re.fullmatch(r"(.*?)(?:@([\w-]+))?", head, re.DOTALL) for head in dict.fromkeys(heads))
+        wanted = list(dict.fromkeys((find_head(one[1]), one[2] or self.preset or "fast") for one in named if one))
+        kinds = {kind for kind, _ in wanted}
         if len({kind.name for kind in kinds}) < len(kinds):
             raise InputError("Two of the heads have the same file and class name. Rename one.")
         recipes = []
-        for kind in kinds:
+        for kind, preset in wanted:
             others = {role for other in kinds for role in other.type.roles} - set(kind.type.roles)
             roles = {role: encoder for role, encoder in self.roles.items() if role not in others}
-            recipes.append(Recipe(kind, self.preset or "fast", self.overrides, roles))
+            recipes.append(Recipe(kind, preset, self.overrides, roles))
         return recipes
 
 

@@ -7,12 +7,9 @@ from pathlib import Path
 import numpy as np
 from scipy import stats
 
-from sarcasm_pipeline.metrics import from_counts, outcomes
+from sarcasm_pipeline.metrics import COMPARED, bootstrap, outcomes
 from sarcasm_pipeline.runs.predictions import read_predictions
 from sarcasm_pipeline.runs.results import Difference, Result
-
-COMPARED = ("macro_f1", "f1")
-RESAMPLES = 2000
 
 
 def against_first(results: Sequence[Result]) -> list[Result]:
@@ -47,24 +44,6 @@ def holm(p_values: Sequence[float | None]) -> list[float | None]:
     for rank, (p, number) in enumerate(ranked):
         corrected[number] = highest = max(highest, min(1.0, p * (len(p_values) - rank)))
     return corrected
-
-
-def bootstrap(first: np.ndarray, second: np.ndarray) -> dict[str, tuple[float, float]]:
-    """95% intervals of first − second, as means over seeds, from `outcomes` of shape [posts, seeds, 4].
-
-    Each resample draws the same posts for both.
-    """
-    posts = len(first)
-    both = np.stack([first, second], axis=1)
-    random = np.random.default_rng(0)
-    drawn = (np.bincount(random.integers(posts, size=posts), minlength=posts) for _ in range(RESAMPLES))
-    metrics = from_counts(np.stack([np.tensordot(times, both, 1) for times in drawn]))  # [resamples, 2, seeds]
-    intervals = {}
-    for metric in COMPARED:
-        means = metrics[metric].mean(2)
-        low, high = np.percentile(means[:, 0] - means[:, 1], [2.5, 97.5])
-        intervals[metric] = float(low), float(high)
-    return intervals
 
 
 def _outcomes(result: Result) -> np.ndarray:

@@ -125,8 +125,13 @@ def load_examples(
     device: torch.device,
     memory: int | None = None,
 ) -> list[Examples]:
+    return load_rows(cache, inputs, [split_rows(cache, split) for split in splits], device, memory)
+
+
+def load_rows(
+    cache: Cache, inputs: Sequence[Input], rows: Sequence[np.ndarray], device: torch.device, memory: int | None = None
+) -> list[Examples]:
     """Streams stay resident, smallest first, within `memory` bytes: by default, half of what is free."""
-    rows = [split_rows(cache, split) for split in splits]
     readers = [StreamReader(cache, one.stream) for one in inputs]
     sizes = np.array([reader.size(np.concatenate(rows)) for reader in readers])
     order = np.argsort(sizes, kind="stable")

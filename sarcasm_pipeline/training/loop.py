@@ -49,7 +49,7 @@ class Trainer:
         with progress("  training", left, "posts") as advance:
             while not self._done():
                 started = time.perf_counter()
-                loss = self.epoch(train, advance)
+                loss = self.epoch(train, len(self.history), advance)
                 measured = self._validate(valid)
                 seconds = round(time.perf_counter() - started, 3)
                 self.history.append({"epoch": len(self.history) + 1, "loss": loss, **measured, "seconds": seconds})
@@ -58,9 +58,8 @@ class Trainer:
                 run.save_checkpoint(*self._snapshot())
         self.model.load_state_dict(self._best)
 
-    def epoch(self, train: Examples, advance: Callable[[int], None] = lambda posts: None) -> float:
+    def epoch(self, train: Examples, number: int, advance: Callable[[int], None] = lambda posts: None) -> float:
         """One pass, and its mean loss. It is seeded by its own number, so a checkpoint needs no random state."""
-        number = len(self.history)
         random = np.random.default_rng([self.seed, number])
         torch.manual_seed(int(random.integers(2**63)))
         batches = train.shuffled_batches(self.settings.batch_size, self.settings.least_share, random)

@@ -1,15 +1,13 @@
 """Give each of a head's roles a stream of the cache."""
 
-import os
-import shlex
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from dataclasses import replace
 
 from sarcasm_pipeline.core.errors import InputError, unknown
-from sarcasm_pipeline.core.files import relative_path
-from sarcasm_pipeline.core.streams import INT8_SUFFIX, LOCAL, Stream, image_source
+from sarcasm_pipeline.core.streams import TOKEN_STATES, Stream
 from sarcasm_pipeline.runs.record import Input
 from sarcasm_pipeline.store.index import Cache
+from sarcasm_pipeline.store.rerun import extract_line, line_for
 
 _SUGGESTED = {
     "text": ("bert-base", "minilm"),
@@ -37,7 +35,7 @@ def same_inputs(cache: Cache, inputs: Sequence[Input]) -> list[Input]:
             raise InputError(
                 f"The run's {one.role} features are {one.stream.name}, and {cache.path} has "
                 f"{_what_instead(cache, one.stream)}. Features of different encoders are not comparable. "
-                f"Add the run's with:\n  {_line_for(cache, one.stream, one.stream.fingerprint.tokens)}"
+                f"Add the run's with:\n  {line_for(cache, one.stream)}"
             )
         found.append(Input(one.role, stream, one.width))
     return found
@@ -65,10 +63,10 @@ def _pooled_stream(cache: Cache, role: str, chosen: Mapping[str, str]) -> Stream
         return fitting[0]
     had = {stream.encoder for stream in cache.streams if stream.view == view}
     encoder = next(name for name in _SUGGESTED[view] if name not in had)
-    or_tags = f"\nor, without pictures:\n  {_extract_line(cache, 'minilm', 'tags')}" if role == "image" else ""
+    or_tags = f"\nor, without pictures:\n  {extract_line(cache, 'minilm', 'tags')}" if role == "image" else ""
     raise InputError(
         f"{cache.path} has no stream for the role {role}: it has {_names(cache)}. Add one with:\n"
-        f"  {_extract_line(cache, encoder, view)}{or_tags}"
+        f"  {extract_line(cache, encoder, view)}{or_tags}"
     )
 
 
@@ -76,8 +74,9 @@ def _token_stream(cache: Cache, pooled: Stream) -> Stream:
     for stream in cache.streams:
         if stream.name == f"{pooled.name}:tokens":
             return stream
+    wanted = replace(pooled, fingerprint=replace(pooled.fingerprint, pooling=TOKEN_STATES))
     raise InputError(
-        f"{cache.path} has no token features for {pooled.name}. Add them with:\n  {_line_for(cache, pooled, True)}"
+        f"{cache.path} has no token features for {pooled.name}. Add them with:\n  {line_for(cache, wanted)}"
     )
 
 
@@ -90,28 +89,3 @@ def _what_instead(cache: Cache, wanted: Stream) -> str:
 
 def _names(cache: Cache) -> str:
     return ", ".join(stream.name for stream in cache.streams)
-
-
-def _line_for(cache: Cache, stream: Stream, tokens: bool) -> str:
-    local, int8 = stream.fingerprint.checkpoint == LOCAL, stream.fingerprint.int8
-    encoder = _short(stream.source) if local else stream.encoder.removesuffix(INT8_SUFFIX if int8 else "")
-    return _extract_line(cache, encoder, stream.view, tokens) + (" --precision int8" if int8 else "")
-
-
-def _extract_line(cache: Cache, encoder: str, view: str, tokens: bool = False) -> str:
-    """The command that adds an encoder's `view` to this cache, and leaves its posts as they are."""
-    words = ["sarc", "extract", "--encoder", encoder]
-    for flag, path in cache.origin.items():
-        words += [flag, _short(path)]
-    words += [*cache.flags, "--cache-dir", str(cache.path.parent)]
-    source = image_source(cache.streams) if view == "text" else view
-    if source != "pixels":
-        words += ["--image-source", "none" if source == "none" else "tags"]
-    if cache.dataset.limit:
-        words += ["--limit", str(cache.dataset.limit)]
-    flags = {"--skip-bad-images": cache.dataset.skipped, "--tokens": tokens}
-    return shlex.join([*words, *(flag for flag, wanted in flags.items() if wanted)])
-
-
-def _short(path: str) -> str:
-    return min(path, f"{os.curdir}/{relative_path(path, Path.cwd())}", key=len)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from sarcasm_pipeline.core.device import autocast
 from sarcasm_pipeline.core.errors import InputError, SarcError
-from sarcasm_pipeline.core.files import json_digest
+from sarcasm_pipeline.core.files import list_digest
 from sarcasm_pipeline.heads.registry import HeadKind, find_head, stored_head
 from sarcasm_pipeline.metrics import THRESHOLD, threshold_for
 from sarcasm_pipeline.runs.folder import Run
@@ -97,7 +97,7 @@ def predict(model: Model, examples: Examples) -> Predictions:
 def posts_digest(cache: Cache, inputs: Sequence[Input], splits: tuple[str, ...]) -> str:
     views = sorted({one.stream.view for one in inputs})
     posts = (post for post in cache.dataset.posts if post.split in splits)
-    return json_digest([(post.id, post.split, post.label, *map(post.key, views)) for post in posts])
+    return list_digest((post.id, post.split, post.label, *map(post.key, views)) for post in posts)
 
 
 def predictions_path(inputs: Sequence[Input], cache: Cache, split: str) -> Path:

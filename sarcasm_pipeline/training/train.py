@@ -1,7 +1,7 @@
 """From a recipe and a cache to a finished run, reusing or resuming what is already there."""
 
 import platform
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -11,6 +11,7 @@ import torch
 
 from sarcasm_pipeline.core.device import default_device
 from sarcasm_pipeline.core.errors import InputError
+from sarcasm_pipeline.core.files import relative_path
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.protocols import BENCHMARKS
 from sarcasm_pipeline.core.version import VERSION
@@ -52,7 +53,7 @@ class Trained:
 def plan_run(recipe: Recipe, cache: Cache, seed: int) -> RunRecord:
     """The record that this training would have. Refuses a cache on which it cannot work."""
     dataset = cache.dataset
-    counts = {split: dataset.counts()[split] for split in _SPLITS}
+    counts = {split: count for split, count in dataset.counts().items() if split in _SPLITS}
     for split, count in counts.items():
         split_rows(cache, split)
         if count["sarcastic"] in (0, count["posts"]):
@@ -83,12 +84,11 @@ def plan_run(recipe: Recipe, cache: Cache, seed: int) -> RunRecord:
 def train(recipe: Recipe, cache: Cache, seed: int, workspace: Workspace, out: Path | None = None) -> Trained:
     record = plan_run(recipe, cache, seed)
     run = Run(out) if out else workspace.library.place(record)
-    what = f"{record.head} ({record.preset}) on {record.dataset}, seed {seed}"
-    with run.claim(record) as held:
+    with run.claim(replace(record, cache=relative_path(cache.path.resolve(), run.path))) as held:
         if held.outcome:
-            note(f"Reusing {what}: {run.path}")
+            note(f"Reusing {record.title}: {run.path}")
         else:
-            note(f"{'Resuming' if run.history() else 'Training'} {what}: {run.path}")
+            note(f"{'Resuming' if run.history() else 'Training'} {record.title}: {run.path}")
             _fit(recipe, record, cache, run, workspace.memory)
     return Trained(run, reused=held.outcome is not None)
 

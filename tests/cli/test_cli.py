@@ -22,9 +22,16 @@ def test_help_imports_nothing_heavy():
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize("name", main.commands)
+COMMANDS = {
+    f"{name} {part}".strip(): command
+    for name, top in main.commands.items()
+    for part, command in getattr(top, "commands", {"": top}).items()
+}
+
+
+@pytest.mark.parametrize("name", COMMANDS)
 def test_every_command_takes_json_and_is_in_the_manual(name):
-    flags = [flag for option in main.commands[name].params for flag in option.opts if flag.startswith("--")]
+    flags = [flag for option in COMMANDS[name].params for flag in option.opts if flag.startswith("--")]
     manual = (ROOT / "docs" / "commands.md").read_text()
     assert "--json" in flags and f"sarc {name}" in manual
     assert [flag for flag in flags if flag not in manual] == []

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from sarcasm_pipeline.encoders.tower import Tower
-from sarcasm_pipeline.extraction import encode, extract
+from sarcasm_pipeline.extraction import extract, jobs
 from sarcasm_pipeline.store.index import read_cache
 from tests import tiny
 from tests.support import (
@@ -94,7 +94,7 @@ def test_a_complete_stream_of_another_precision_is_kept(posts, bert, monkeypatch
 
 
 def test_extract_repairs_damaged_shards_and_indexes(posts, bert, monkeypatch):
-    monkeypatch.setattr(encode, "TEXTS_PER_SHARD", 6)
+    monkeypatch.setattr(jobs, "TEXTS_PER_SHARD", 6)
     run(bert)
     before = features(CACHE)["bert:text"]
     first, second, *_ = Path("cache/shards").rglob("*.h5")

@@ -12,7 +12,7 @@ from sarcasm_pipeline.core.posts import Dataset, Picture, Post, Skipped
 from sarcasm_pipeline.core.streams import THIRDS, TOKEN_STATES, Fingerprint, Stream
 from sarcasm_pipeline.store.index import Cache, Placement, read_cache, write_cache
 from sarcasm_pipeline.store.reader import StreamReader
-from sarcasm_pipeline.store.shards import Shelf
+from sarcasm_pipeline.store.shards import Shelf, key_array, write_shard
 
 ANY_TEXT = st.text(st.characters() | st.sampled_from("\0\ud83d\xc0\x80"))
 
@@ -28,8 +28,8 @@ def store(folder, posts, feature_of, of=None):
     distinct = {key: post for key, post in zip(keys, posts, strict=True) if key}
     for start in range(0, len(distinct), 2):
         some = list(distinct)[start : start + 2]
-        shelf.add(some, [feature_of(distinct[key]) for key in some])
-    write_cache(Cache(folder / "d.h5", Dataset("d", posts), {of: Placement.on(shelf, keys)}, {}))
+        shelf.adopt(write_shard(folder, of.fingerprint, some, [feature_of(distinct[key]) for key in some]))
+    write_cache(Cache(folder / "d.h5", Dataset("d", posts), {of: Placement.on(shelf, key_array(keys))}, {}))
     return read_cache(folder / "d.h5")
 
 
@@ -85,7 +85,7 @@ def test_a_changed_index_is_noticed(tmp_path):
 def test_a_newer_index_is_refused_and_not_overwritten(tmp_path):
     cache = simple(tmp_path)
     with h5py.File(cache.path, "r+") as file:
-        file.attrs["version"] = 2
+        file.attrs["version"] = 99
     for attempt in (lambda: read_cache(cache.path), lambda: write_cache(cache)):
         with pytest.raises(InputError, match="Upgrade sarc"):
             attempt()
@@ -94,7 +94,7 @@ def test_a_newer_index_is_refused_and_not_overwritten(tmp_path):
 @pytest.mark.parametrize("value", [1e5, np.nan])
 def test_values_that_fp16_cannot_hold_are_refused(tmp_path, value):
     with pytest.raises(SarcError, match="fp16"):
-        Shelf(tmp_path, stream().fingerprint).add(["a"], [np.array([value])])
+        write_shard(tmp_path, stream().fingerprint, ["a"], [np.array([value])])
 
 
 def test_a_cache_folder_can_be_moved(tmp_path):

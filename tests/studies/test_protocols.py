@@ -31,9 +31,11 @@ def test_the_three_commands_run_as_typed(tmp_path):
         "train --head mmmoe --cache cache/mmsd2.h5",
         "eval --protocol mmsd3",
     ):
-        command = [sys.executable, "-m", "sarcasm_pipeline", *line.split()]
+        command = [sys.executable, "-X", "importtime", "-m", "sarcasm_pipeline", *line.split()]
         done = subprocess.run(command, capture_output=True, text=True, env=environment)
         assert done.returncode == 0, done.stderr
+        imported = {line.split()[-1] for line in done.stderr.splitlines() if line.startswith("import time:")}
+        assert "torch" in imported and "ray" not in imported
     assert "mmsd3 (MMSD → MMSD2.0), 48 test posts" in done.stdout and "text and pictures" in done.stdout
     assert "Training mmmoe (fast) on mmsd," in done.stderr
     assert trained() == [("mmsd", "mmmoe", 0), ("mmsd2", "mmmoe", 0)]

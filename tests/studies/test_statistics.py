@@ -3,8 +3,8 @@ import pytest
 from scipy import stats
 from sklearn.metrics import f1_score
 
-from sarcasm_pipeline.metrics import outcomes
-from sarcasm_pipeline.studies.statistics import bootstrap, holm, paired_p
+from sarcasm_pipeline.metrics import bootstrap, outcomes
+from sarcasm_pipeline.studies.statistics import holm, paired_p
 
 
 def test_the_t_test_is_paired_and_two_tailed():

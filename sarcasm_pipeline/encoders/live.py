@@ -11,12 +11,12 @@ from PIL import Image
 
 from sarcasm_pipeline.core.device import default_precision
 from sarcasm_pipeline.core.errors import InputError
-from sarcasm_pipeline.core.streams import LOCAL, Fingerprint, Stream
+from sarcasm_pipeline.core.streams import Fingerprint, Stream
 from sarcasm_pipeline.core.threads import chunks
 from sarcasm_pipeline.encoders.checkpoints import folder_revision
-from sarcasm_pipeline.encoders.image import ImageTower
 from sarcasm_pipeline.encoders.text import TextTower
 from sarcasm_pipeline.encoders.tower import Feature
+from sarcasm_pipeline.encoders.towers import open_tower
 
 # A tower, by its fingerprint without the pooling, and the view that it is given.
 Slot = tuple[Fingerprint, str]
@@ -36,15 +36,9 @@ class LiveEncoders:
             fingerprint, key = stream.fingerprint, _slot(stream)[0]
             if key in self._towers:
                 continue
-            source = moved.get(fingerprint.revision, stream.source)
-            if fingerprint.checkpoint == LOCAL and folder_revision(Path(source)) != fingerprint.revision:
-                raise InputError(
-                    f"The run's encoder {stream.encoder} came from the folder {source}, which has changed or is "
-                    "not here. Name a copy of it with --encoder FOLDER."
-                )
             here = fingerprint if fingerprint.int8 else replace(fingerprint, precision=default_precision(device))
-            kind = TextTower if fingerprint.tower == "text" else ImageTower
-            self._towers[key] = kind(source, here, device, fingerprint.tokens)
+            source = moved.get(fingerprint.revision, stream.source)
+            self._towers[key] = open_tower(source, here, device, fingerprint.tokens)
             _ = self._towers[key].model
 
     def prepare(self, view: str, value: str | Image.Image | None) -> dict[Slot, Any]:

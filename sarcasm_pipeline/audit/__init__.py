@@ -1,0 +1,1 @@
+"""Look for leaks and shortcuts in a dataset, and for what a run really reads."""

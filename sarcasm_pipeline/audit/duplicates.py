@@ -1,0 +1,119 @@
+"""Posts that repeat across splits, exactly or nearly, and copies whose labels disagree."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import binomtest
+
+from sarcasm_pipeline.core.posts import Post
+from sarcasm_pipeline.core.streams import Stream
+from sarcasm_pipeline.store.index import Cache
+from sarcasm_pipeline.store.reader import StreamReader
+
+NEAR = 0.95  # The cosine of centred features from which two are near duplicates
+MOST_COMPARED = 5000  # Of a held-out split, for near duplicates
+_PAIRS = (("valid", "train"), ("test", "train"), ("test", "valid"))
+_AT_ONCE = 4096
+_EXAMPLES = 20
+_KEYS: dict[str, Callable[[Post], str]] = {
+    "post": lambda post: post.key("text") + (post.picture_key or post.key("tags") or str(post.picture or "")),
+    "text": lambda post: post.key("text"),
+    "picture": lambda post: post.picture_key,
+}
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """Posts of `split` with a copy in `also_in`."""
+
+    what: str
+    near: bool
+    split: str
+    also_in: str
+    compared: int
+    posts: int
+    other_label: int
+    found: bool
+    examples: list[tuple[str, str]]  # Pairs of ids
+
+
+@dataclass(frozen=True)
+class Conflicts:
+    """Groups of exact copies, in any splits, that have both labels."""
+
+    what: str
+    groups: int
+    posts: int
+    examples: list[list[str]]
+
+
+def exact_duplicates(posts: Sequence[Post]) -> tuple[list[Repeats], list[Conflicts]]:
+    repeats, conflicts = [], []
+    for what, key_of in _KEYS.items():
+        copies = defaultdict(list)
+        for post in posts:
+            copies[key_of(post)].append(post)
+        copies.pop("", None)
+        if not copies:
+            continue
+        groups = [group for group in copies.values() if len(group) > 1]
+        for split, also_in in _PAIRS:
+            pairs = [pair for group in groups for pair in _pairs(group, split, also_in)]
+            repeats.append(_repeats(what, False, split, also_in, [p for p in posts if p.split == split], pairs))
+        mixed = [[post.id for post in group] for group in groups if len({post.label for post in group}) > 1]
+        conflicts.append(Conflicts(what, len(mixed), sum(map(len, mixed)), [ids[:10] for ids in mixed[:_EXAMPLES]]))
+    return repeats, conflicts
+
+
+def near_duplicates(cache: Cache) -> Iterator[Repeats]:
+    """By the first encoder of texts, and of pictures. Exact copies are not counted again."""
+    for view, what in (("text", "text"), ("pixels", "picture")):
+        if stream := next((s for s in cache.streams if s.view == view and not s.fingerprint.tokens), None):
+            yield from _near(cache, stream, what)
+
+
+def _pairs(copies: Sequence[Post], split: str, also_in: str) -> list[tuple[Post, Post]]:
+    """Each copy in `split`, beside one in `also_in` that has the commoner label there."""
+    others = sorted((post for post in copies if post.split == also_in), key=lambda post: post.label)
+    return [(post, others[len(others) // 2]) for post in copies if others and post.split == split]
+
+
+def _near(cache: Cache, stream: Stream, what: str) -> Iterator[Repeats]:
+    reader, posts, random = StreamReader(cache, stream), cache.dataset.posts, np.random.default_rng(0)
+    rows = {split: np.array(cache.dataset.rows(split), dtype=int) for split in ("train", "valid", "test")}
+    rows = {split: of[reader.lengths[of] > 0] for split, of in rows.items()}
+    if not len(rows["train"]):
+        return
+    # Raw features all point much the same way.
+    centre = reader.read(random.permutation(rows["train"])[:MOST_COMPARED]).mean(0, dtype=np.float32)
+
+    def directions(some: np.ndarray) -> np.ndarray:
+        values = reader.read(some) - centre
+        return values / np.linalg.norm(values, axis=1, keepdims=True).clip(1e-12)
+
+    for split, also_in in _PAIRS:
+        asked = np.sort(random.permutation(rows[split])[:MOST_COMPARED])
+        queries, best, nearest = directions(asked), np.full(len(asked), -1.0), np.zeros(len(asked), dtype=int)
+        for start in range(0, len(rows[also_in]), _AT_ONCE):
+            cosines = queries @ directions(block := rows[also_in][start : start + _AT_ONCE]).T
+            nearest = np.where(cosines.max(1) > best, block[cosines.argmax(1)], nearest)
+            best = np.maximum(best, cosines.max(1))
+        known = {posts[row].key(stream.view) for row in rows[also_in]}
+        close = ((posts[a], posts[b]) for a, b in zip(asked[best >= NEAR], nearest[best >= NEAR], strict=True))
+        pairs = [(post, other) for post, other in close if post.key(stream.view) not in known]
+        yield _repeats(what, True, split, also_in, [posts[row] for row in asked], pairs)
+
+
+def _repeats(
+    what: str, near: bool, split: str, also_in: str, compared: Sequence[Post], pairs: Sequence[tuple[Post, Post]]
+) -> Repeats:
+    """A whole post twice is a leak. One side twice is one if it is common and gives the label away."""
+    same, found = sum(post.label == other.label for post, other in pairs), bool(pairs)
+    if pairs and what != "post":
+        share = float(np.mean([post.label for post in compared]))
+        telling = binomtest(same, len(pairs), share**2 + (1 - share) ** 2, "greater").pvalue < 0.01
+        found = bool(telling) and len(pairs) >= 0.01 * len(compared)
+    examples = [(post.id, other.id) for post, other in pairs[:_EXAMPLES]]
+    return Repeats(what, near, split, also_in, len(compared), len(pairs), len(pairs) - same, found, examples)

@@ -1,0 +1,141 @@
+"""Audit a run: what moves its score, where it is weak, and whether its probabilities can be believed."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sarcasm_pipeline.audit.changes import text_changes
+from sarcasm_pipeline.audit.probe import Probe
+from sarcasm_pipeline.core.cues import has_emoji, has_hashtag
+from sarcasm_pipeline.core.errors import InputError
+from sarcasm_pipeline.core.posts import Post
+from sarcasm_pipeline.core.progress import note
+from sarcasm_pipeline.core.wording import describe
+from sarcasm_pipeline.metrics import bootstrap, calibration_bins, decide, measure, outcomes
+from sarcasm_pipeline.runs.audits import Audit, Finding
+from sarcasm_pipeline.runs.folder import Run
+from sarcasm_pipeline.store.index import read_cache
+from sarcasm_pipeline.training.examples import split_rows
+from sarcasm_pipeline.training.scoring import named_heads
+
+MOST_POSTS = 5000
+_SHUFFLES = {"pictures shuffled": "picture", "texts shuffled": "text"}
+_NOTABLE = 0.03  # Of macro F1
+_BADLY_CALIBRATED = 0.05
+
+
+def cache_of(run: Run, cache_dir: Path) -> Path:
+    """The cache that `run` was trained on, or one of that name in `cache_dir`."""
+    record = run.record()
+    places = [run.path / record.cache] if record.cache else []
+    for path in (*places, cache_dir / f"{record.dataset}.h5"):
+        if path.is_file():
+            return path.resolve()
+    raise InputError(f"The cache of {record.dataset} is not in {cache_dir}. Name the posts to score with --cache FILE.")
+
+
+def audit_run(run: Run, path: Path, split: str, head: str | None) -> Audit:
+    cache, record, random = read_cache(path), run.record(), np.random.default_rng(0)
+    probe = Probe(run, named_heads([run], head)[0], cache)
+    rows = np.sort(random.permutation(split_rows(cache, split))[:MOST_POSTS])
+    posts = [cache.dataset.posts[row] for row in rows]
+    train = [post for post in cache.dataset.posts if post.split == "train"]
+    labels, whole = np.array([post.label for post in posts]), probe.probabilities(rows, rows, {})
+
+    order = random.permutation(len(rows))
+    others = np.roll(rows[order], 1)[np.argsort(order)]  # No post keeps its own.
+    changed: dict[str, tuple[int, np.ndarray]] = {}
+    if probe.reads_picture:
+        changed["pictures shuffled"] = len(rows), probe.probabilities(rows, others, {})
+    if probe.reads_text:
+        changed["texts shuffled"] = len(rows), probe.probabilities(others, rows, {})
+        for name, change in text_changes(train).items():
+            rewritten = {n: text for n, post in enumerate(posts) if (text := change(post)) != post.words("text")}
+            note(f"Scoring with {name}: {len(rewritten):,} texts change.")
+            changed[name] = len(rewritten), probe.probabilities(rows, rows, rewritten)
+
+    seen = run.seen()
+    leaked = np.isin([post.mark() for post in posts], np.concatenate([seen.train, seen.valid]))
+    measures: dict[str, Any] = {
+        "posts": len(posts),
+        "split": split,
+        "image_source": record.image_source,
+        "metrics": measure(labels, whole),
+        "seen_in_training": int(leaked.sum()) if split == "test" else 0,
+        "changes": [_compared(name, count, labels, scores, whole) for name, (count, scores) in changed.items()],
+        "slices": [
+            {"name": name, "posts": int(of.sum()), "sarcastic": labels[of].mean(), **measure(labels[of], whole[of])}
+            for name, of in _slices(posts, train, np.isin([post.mark() for post in posts], seen.train)).items()
+            if of.any() and not of.all()
+        ],
+        "calibration": _calibration(labels, whole, random),
+    }
+    name = describe(record.head, record.preset, record.overrides)
+    subject = f"{name}, seed {record.seed}, trained on {record.dataset}, on {cache.dataset.name}'s {split} posts"
+    return Audit("run", subject, list(_findings(measures)), measures)
+
+
+def _compared(name: str, count: int, labels: np.ndarray, changed: np.ndarray, whole: np.ndarray) -> dict[str, Any]:
+    metrics = measure(labels, changed)
+    low, high = bootstrap(outcomes(labels, changed)[:, None], outcomes(labels, whole)[:, None])["macro_f1"]
+    return {
+        "name": name,
+        "posts_changed": count,
+        "flipped": float((decide(changed) != decide(whole)).mean()),
+        **metrics,
+        "difference": {"mean": metrics["macro_f1"] - measure(labels, whole)["macro_f1"], "low": low, "high": high},
+    }
+
+
+def _slices(posts: Sequence[Post], train: Sequence[Post], trained_on: np.ndarray) -> dict[str, np.ndarray]:
+    known = {post.key("text") for post in train} - {""}
+    traits = {
+        "has a hashtag": [has_hashtag(post.text) for post in posts],
+        "has an emoji": [has_emoji(post.text) for post in posts],
+        "has text in the picture": [post.has("ocr") for post in posts],
+        "text seen in train": trained_on | [post.key("text") in known for post in posts],
+    }
+    slices: dict[str, np.ndarray] = {}
+    for name, has in traits.items():
+        slices |= {f"{name}: yes": np.array(has), f"{name}: no": ~np.array(has)}
+    words = np.array([len(post.text.split()) for post in posts])
+    short, long = np.quantile(words, [1 / 3, 2 / 3], method="lower")
+    return slices | {
+        f"length: up to {short} words": words <= short,
+        f"length: {short + 1} to {long} words": (words > short) & (words <= long),
+        f"length: over {long} words": words > long,
+    }
+
+
+def _calibration(labels: np.ndarray, probabilities: np.ndarray, random: np.random.Generator) -> dict[str, Any]:
+    """`noise` is the error that perfect probabilities stay below, 99 times in 100, on so many posts."""
+
+    def error(labels: np.ndarray) -> float:
+        bins = calibration_bins(labels, probabilities)
+        return sum(one["posts"] * abs(one["probability"] - one["sarcastic"]) for one in bins) / len(labels)
+
+    return {
+        "error": error(labels),
+        "noise": float(np.quantile([error(random.random(len(labels)) < probabilities) for _ in range(200)], 0.99)),
+        "brier": float(np.mean((probabilities - labels) ** 2)),
+        "bins": calibration_bins(labels, probabilities),
+    }
+
+
+def _findings(measures: dict[str, Any]) -> Iterator[Finding]:
+    if measures["seen_in_training"]:
+        yield Finding("leak", f"It was trained or validated on {measures['seen_in_training']:,} of these posts.")
+    for change in measures["changes"]:
+        name, difference = change["name"], change["difference"]
+        moved = f"{name}, macro F1 moves by {100 * difference['mean']:+.1f} points"
+        if name in _SHUFFLES and difference["mean"] > -_NOTABLE:
+            yield Finding(name, f"It hardly needs the right {_SHUFFLES[name]}: with {moved}.")
+        elif name not in _SHUFFLES and difference["mean"] <= -_NOTABLE and difference["high"] < 0:
+            yield Finding(name, f"It leans on the text's surface: with {moved}.")
+    calibration = measures["calibration"]
+    if calibration["error"] > max(_BADLY_CALIBRATED, calibration["noise"]):
+        yield Finding(
+            "calibration", f"Its probabilities are off by {100 * calibration['error']:.1f} points on average."
+        )

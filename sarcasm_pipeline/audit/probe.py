@@ -1,0 +1,52 @@
+"""Score a run on cached posts of which one side has been swapped or rewritten."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from sarcasm_pipeline.core.device import autocast, default_device
+from sarcasm_pipeline.core.threads import chunks
+from sarcasm_pipeline.encoders.live import LiveEncoders
+from sarcasm_pipeline.heads.registry import HeadKind
+from sarcasm_pipeline.runs.folder import Run
+from sarcasm_pipeline.store.index import Cache
+from sarcasm_pipeline.store.reader import StreamReader
+from sarcasm_pipeline.training.examples import Padded
+from sarcasm_pipeline.training.roles import same_inputs
+from sarcasm_pipeline.training.scoring import load_model
+
+_POSTS_AT_ONCE = 512
+
+
+class Probe:
+    def __init__(self, run: Run, head: HeadKind | None, cache: Cache) -> None:
+        self._device = default_device()
+        self._model = load_model(run, self._device, head)
+        self._inputs = same_inputs(cache, run.record().inputs)
+        self._readers = {one.stream: StreamReader(cache, one.stream) for one in self._inputs}
+        self._text_streams = [stream for stream in self._readers if stream.view == "text"]
+        self.reads_text, self.reads_picture = bool(self._text_streams), len(self._text_streams) < len(self._readers)
+
+    def probabilities(self, texts: np.ndarray, pictures: np.ndarray, rewritten: Mapping[int, str]) -> np.ndarray:
+        """Post `i` has the text of the cache's row `texts[i]`, or else `rewritten[i]`, and the picture of another."""
+        parts = []
+        for some in chunks(range(len(texts)), _POSTS_AT_ONCE):
+            vectors: dict = {}
+            for stream, reader in self._readers.items():
+                rows = (texts if stream.view == "text" else pictures)[some]
+                vectors[stream] = np.split(reader.read(rows), np.cumsum(reader.lengths[rows])[:-1])
+            if new := {place: rewritten[post] for place, post in enumerate(some) if post in rewritten}:
+                prepared = [self._encoders.prepare("text", text) for text in new.values()]
+                for stream, encoded in self._encoders.encode(prepared, self._text_streams).items():
+                    for place, values in zip(new, encoded, strict=True):
+                        vectors[stream][place] = values
+            with torch.inference_mode(), autocast(self._device):
+                output = self._model([Padded.of(vectors[one.stream], one.width, self._device) for one in self._inputs])
+            parts.append(self._model.probabilities(output.logits).cpu().numpy())
+        return np.concatenate(parts)
+
+    @cached_property
+    def _encoders(self) -> LiveEncoders:
+        return LiveEncoders(self._text_streams, self._device, ())

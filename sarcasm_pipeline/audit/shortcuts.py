@@ -1,0 +1,127 @@
+"""How well the label can be guessed without reading a post. Rules are fitted on the training posts alone."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.stats import fisher_exact
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression
+
+from sarcasm_pipeline.audit.tokens import Token, tokens_of
+from sarcasm_pipeline.core.cues import cues_of, has_emoji, has_hashtag
+from sarcasm_pipeline.core.posts import SPLITS, Post
+
+BLOCK = 32
+_LEAST_GAIN = 0.05  # Over chance
+_SIGNIFICANCE = 0.001
+_CLASSES = ("not sarcastic", "sarcastic")
+
+
+@dataclass(frozen=True)
+class Shortcut:
+    name: str
+    rule: str
+    accuracy: dict[str, float]  # By split
+    chance: dict[str, float]
+    found: bool
+    rates: list[float] | None = None  # Of a trait, among the training posts of label 0 and of label 1
+
+
+def find_shortcuts(posts: Sequence[Post], strongest: Token | None) -> list[Shortcut]:
+    """The training posts must have both labels."""
+    judge = _Judge(posts)
+    traits: dict[str, tuple[str, Callable[[Post], bool]]] = {
+        "stray whitespace": (
+            "has a leading, trailing or double space",
+            lambda post: post.text != " ".join(post.text.split()),
+        ),
+        "missing text": ("has no text", lambda post: not post.has("text")),
+        "missing picture": ("has no picture", lambda post: not post.picture),
+        "missing tags": ("has no image tags", lambda post: not post.has("tags")),
+        "hashtags": ("has a hashtag", lambda post: has_hashtag(post.text)),
+        "emoji": ("has an emoji", lambda post: has_emoji(post.text)),
+    }
+    if strongest:
+        traits["strongest token"] = f"has {strongest.token!r}", lambda post: strongest.token in tokens_of(post)
+    by_trait = (judge.trait(name, words, np.array([*map(has, posts)])) for name, (words, has) in traits.items())
+    return [judge.file_order(), _id_range(judge, posts), *filter(None, by_trait), _surface(judge, posts)]
+
+
+class _Judge:
+    def __init__(self, posts: Sequence[Post]) -> None:
+        self.labels, splits = np.array([post.label for post in posts]), np.array([post.split for post in posts])
+        self.splits = {split: splits == split for split in SPLITS if split in splits}
+        self.train = self.splits["train"]
+
+    def guesses(self, name: str, rule: str, guesses: np.ndarray, rates: list[float] | None = None) -> Shortcut:
+        """Found if, on held-out posts, the balanced accuracy clearly beats 50%: that also holds for a rare class."""
+        judged = self.train if self.train.all() else ~self.train
+        counts = np.bincount(2 * self.labels[judged] + guesses[judged], minlength=4).reshape(2, 2)
+        balanced = (counts.diagonal() / counts.sum(1).clip(1)).mean()
+        found = balanced >= 0.5 + _LEAST_GAIN and fisher_exact(counts, alternative="greater").pvalue < _SIGNIFICANCE
+        accuracy = {split: float((guesses == self.labels)[rows].mean()) for split, rows in self.splits.items()}
+        chance = {split: _majority(self.labels[rows], len(rows)) for split, rows in self.splits.items()}
+        return Shortcut(name, rule, accuracy, chance, bool(found), rates)
+
+    def trait(self, name: str, words: str, has: np.ndarray) -> Shortcut | None:
+        if has.all() or not has.any():
+            return None
+        rates = [float(has[self.train & (self.labels == label)].mean()) for label in (0, 1)]
+        label = int(rates[1] >= rates[0])
+        return self.guesses(name, f"{_CLASSES[label]} if it {words}", has == label, rates)
+
+    def file_order(self) -> Shortcut:
+        """A block's majority flatters itself, so chance is what it scores on shuffled posts."""
+        random, accuracy, chance, found = np.random.default_rng(0), {}, {}, False
+        for split, rows in self.splits.items():
+            shuffled = [_majority(random.permutation(self.labels[rows]), BLOCK) for _ in range(50)]
+            accuracy[split], chance[split] = _majority(self.labels[rows], BLOCK), float(np.mean(shuffled))
+            room = 1 - chance[split]  # With a rare class, chance is already high.
+            found |= accuracy[split] - chance[split] > max(2 * _LEAST_GAIN * room, 4 * float(np.std(shuffled)))
+        return Shortcut("file order", f"the majority label of each block of {BLOCK}", accuracy, chance, found)
+
+
+def _majority(labels: np.ndarray, block: int) -> float:
+    blocks = np.arange(len(labels)) // block
+    sarcastic = np.bincount(blocks, labels)
+    return float(np.maximum(sarcastic, np.bincount(blocks) - sarcastic).sum() / len(labels))
+
+
+def _id_range(judge: _Judge, posts: Sequence[Post]) -> Shortcut:
+    """The one range of ids that best marks a class. Numbers within ids sort by their value."""
+    padded = [re.sub(r"\d+", lambda digits: digits[0].zfill(24), post.id) for post in posts]
+    rank = np.argsort(sorted(range(len(posts)), key=padded.__getitem__))
+    train = np.flatnonzero(judge.train)[np.argsort(rank[judge.train])]
+    weights = 1 / np.bincount(judge.labels[train])  # The classes weigh the same.
+    sums = np.cumsum([0, *np.where(judge.labels[train], weights[1], -weights[0])])
+    # The sums end at 0, so the stretch between their lowest and highest point gains the most.
+    start, end = sorted((int(sums[:-1].argmin()), int(sums[:-1].argmax())))
+    label, first, last = int(sums[end] > sums[start]), train[start], train[end - 1]
+    inside = (rank >= rank[first]) & (rank <= rank[last])
+    rule = f"{_CLASSES[label]} if its id is from {posts[first].id!r} to {posts[last].id!r}"
+    return judge.guesses("id range", rule, inside == label)
+
+
+def _surface(judge: _Judge, posts: Sequence[Post]) -> Shortcut:
+    traits: Any = CountVectorizer(analyzer=_surface_traits, binary=True).fit_transform(posts)
+    model = LogisticRegression(solver="liblinear", random_state=0).fit(traits[judge.train], judge.labels[judge.train])
+    rule = "a classifier of hashtags, emoji, mentions, punctuation, capitals and length"
+    return judge.guesses("surface cues", rule, model.predict(traits))
+
+
+def _surface_traits(post: Post) -> Iterator[str]:
+    text = post.words("text")
+    yield from (cues := cues_of(text.casefold()))
+    yield from re.findall(r"[!?.,:;\"'()*]", text)
+    hashtags = sum(cue[0] == "#" for cue in cues)
+    counts = {
+        "hashtags": hashtags,
+        "emoji": len(cues) - hashtags,
+        "mentions": len(re.findall(r"<user>|(?<!\w)@\w", text)),
+        "capitals": len(re.findall(r"\b[A-Z]{2,}\b", text)),
+        "length": len(text.split()) // 4,
+    }
+    yield from (f"{name}={min(count, 10)}" for name, count in counts.items())

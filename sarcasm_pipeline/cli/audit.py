@@ -1,0 +1,43 @@
+"""The command that looks for leaks and shortcuts."""
+
+from pathlib import Path
+
+import click
+
+from sarcasm_pipeline.cli import options
+from sarcasm_pipeline.cli.output import Reply, command
+
+
+@command("audit")
+@click.option("--cache", type=options.PATH, help="Audit this dataset or, with --run, score the run on it.")
+@click.option("--run", type=options.PATH, help="Audit this run, by default on the cache that it was trained on.")
+@click.option(
+    "--split", type=click.Choice(["valid", "test"], case_sensitive=False), help="With --run.  [default: test]"
+)
+@options.own_head
+@options.cache_dir
+@options.runs_dir
+def audit(
+    cache: Path | None, run: Path | None, split: str | None, head: str | None, cache_dir: Path, runs_dir: Path
+) -> Reply:
+    """Find a dataset's leaks and shortcuts, or what a run really reads."""
+    if not run and (not cache or split or head):
+        raise click.UsageError("Give --cache FILE to audit a dataset, or --run DIR. --split and --head go with --run.")
+    from sarcasm_pipeline.report.audits import audit_tables
+    from sarcasm_pipeline.runs.audits import save_audit
+    from sarcasm_pipeline.runs.folder import Run
+
+    if run:
+        from sarcasm_pipeline.audit.model import audit_run, cache_of
+
+        cache = cache or cache_of(Run(run), cache_dir)
+        done = audit_run(Run(run), cache, split or "test", head)
+    else:
+        from sarcasm_pipeline.audit.dataset import audit_dataset
+
+        assert cache
+        done = audit_dataset(cache)
+    save_audit(runs_dir, done, [cache, run] if run else [cache])
+    return Reply(
+        done.to_json(), [*audit_tables(done), f"\n{done.verdict}", *(f"- {one.text}" for one in done.findings)]
+    )

@@ -1,0 +1,122 @@
+"""An audit as tables, for the terminal and the report alike."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from sarcasm_pipeline.core.posts import SPLITS
+from sarcasm_pipeline.report.tables import Table
+from sarcasm_pipeline.runs.audits import Audit
+
+_SUSPECTS_SHOWN = 10
+_LONGEST_TEXT = 100
+_LABELS = ("not sarcastic", "sarcastic")
+
+
+def audit_tables(audit: Audit) -> list[Table]:
+    return [table for table in (_dataset if audit.kind == "dataset" else _run)(audit.measures) if table.rows]
+
+
+def titled_tables(audit: Audit) -> list[Table]:
+    """The findings, then the figures, each under a title that can stand alone."""
+    findings = Table(audit.verdict, ["finding"], [[one.text] for one in audit.findings], figures=range(0))
+    return [findings, *(replace(table, title=f"{table.title}: {audit.subject}") for table in audit_tables(audit))]
+
+
+def _dataset(measures: dict[str, Any]) -> Iterator[Table]:
+    rows = [
+        [split, f"{of['posts']:,}", f"{of['sarcastic']:,}", _percent(of["sarcastic"] / of["posts"], 1)]
+        for split, of in measures["splits"].items()
+        if of["posts"]
+    ]
+    yield Table("Class balance", ["split", "posts", "sarcastic", "percent"], rows)
+    yield _duplicates(measures)
+    rows = [
+        [
+            one["name"],
+            *(
+                f"{_percent(one['accuracy'][s])} ({_percent(one['chance'][s], 0)})" if s in one["chance"] else ""
+                for s in SPLITS
+            ),
+            " / ".join(_percent(rate, 1) for rate in one["rates"] or ()),
+            one["rule"],
+        ]
+        for one in measures["shortcuts"]
+    ]
+    notes = [
+        "Accuracy in percent, with chance in brackets. Rules are fitted on train, and `rates` are a trait's among its "
+        "other and its sarcastic posts. A trait that every post has, or none, is left out."
+    ]
+    yield Table("Shortcuts", ["shortcut", *SPLITS, "rates", "rule"], rows, notes, range(1, 5))
+    rows = [
+        [one["kind"], one["token"], f"{one['posts']:,}", _percent(one["sarcastic"], 0), f"{one['z']:+.1f}"]
+        for one in measures["tokens"]
+    ]
+    notes = [
+        "In train. z is how far that percentage lies from all posts', in standard errors; beyond ±4 it is hardly chance."
+    ]
+    yield Table("Telling tokens", ["kind", "token", "posts", "percent sarcastic", "z"], rows, notes, range(2, 5))
+    if wrong := measures["wrong_labels"]:
+        rows = [
+            [one["id"], one["split"], _LABELS[one["label"]], f"{one['probability']:.3f}", _cut(one["text"])]
+            for one in wrong["posts"][:_SUSPECTS_SHOWN]
+        ]
+        notes = [
+            f"{wrong['count']:,} posts in all, by {wrong['head']} under cross-validation (accuracy "
+            f"{wrong['accuracy']:.1%}). These are a model's doubts: read them before you relabel."
+        ]
+        yield Table("Likely wrong labels", ["id", "split", "label", "probability", "text"], rows, notes, range(3, 4))
+
+
+def _duplicates(measures: dict[str, Any]) -> Table:
+    cells: dict[str, dict[str, str]] = {}
+    for one in measures["duplicates"]:
+        name = f"{'nearly ' * one['near']}the same {one['what']}"
+        sample = f" of {one['compared']:,}" if one["compared"] < measures["splits"][one["split"]]["posts"] else ""
+        cell = f"{one['posts']:,}{sample} ({one['other_label']:,})"
+        cells.setdefault(name, {})[f"{one['split']} in {one['also_in']}"] = cell
+    for one in measures["conflicts"]:
+        cells.setdefault(f"the same {one['what']}", {})["copies with both labels"] = f"{one['posts']:,}"
+    header = list(dict.fromkeys(column for row in cells.values() for column in row))
+    rows = [[name, *(row.get(column, "") for column in header)] for name, row in cells.items()]
+    return Table("Duplicates", ["posts with", *header], rows, ["In brackets, those whose copy has the other label."])
+
+
+def _run(measures: dict[str, Any]) -> Iterator[Table]:
+    rows = [["none", "", *_scores(measures["metrics"]), "", "", ""]]
+    for one in measures["changes"]:
+        mean, low, high = (f"{100 * one['difference'][key]:+.2f}" for key in ("mean", "low", "high"))
+        moved = [mean, f"{low} to {high}", _percent(one["flipped"], 1)]
+        rows.append([one["name"], f"{one['posts_changed']:,}", *_scores(one), *moved])
+    header = ["change", "posts changed", "accuracy", "macro F1", "difference", "95% interval", "verdicts flipped"]
+    tags = " Image tags stand in place of pictures." if "tags" in measures["image_source"] else ""
+    yield Table("Changed posts", header, rows, [f"Percent, on {measures['posts']:,} {measures['split']} posts.{tags}"])
+    rows = [[s["name"], f"{s['posts']:,}", _percent(s["sarcastic"], 0), *_scores(s)] for s in measures["slices"]]
+    yield Table("Slices", ["slice", "posts", "percent sarcastic", "accuracy", "macro F1"], rows)
+    calibration = measures["calibration"]
+    rows = [
+        [
+            f"{b['low']:.1f} to {b['high']:.1f}",
+            f"{b['posts']:,}",
+            _percent(b["probability"], 1),
+            _percent(b["sarcastic"], 1),
+        ]
+        for b in calibration["bins"]
+    ]
+    notes = [
+        f"Expected calibration error {_percent(calibration['error'], 1)} points, of which chance explains up to "
+        f"{_percent(calibration['noise'], 1)}. Brier score {calibration['brier']:.3f}."
+    ]
+    yield Table("Calibration", ["probability", "posts", "percent expected", "percent sarcastic"], rows, notes)
+
+
+def _scores(metrics: dict[str, float]) -> list[str]:
+    return [_percent(metrics["accuracy"]), _percent(metrics["macro_f1"])]
+
+
+def _percent(share: float, digits: int = 2) -> str:
+    return f"{100 * share:.{digits}f}"
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _LONGEST_TEXT else f"{text[: _LONGEST_TEXT - 1]}…"

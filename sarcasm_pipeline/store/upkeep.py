@@ -1,0 +1,91 @@
+"""Verify a cache folder, and remove what it no longer needs."""
+
+from collections.abc import Container
+from dataclasses import dataclass
+from pathlib import Path
+
+from sarcasm_pipeline.core.errors import DamagedError, InputError, SarcError
+from sarcasm_pipeline.core.files import SCRATCH_NAME
+from sarcasm_pipeline.core.progress import progress
+from sarcasm_pipeline.store.index import read_cache
+from sarcasm_pipeline.store.leases import no_new_leases
+from sarcasm_pipeline.store.rerun import line_for
+from sarcasm_pipeline.store.shards import SHARD_NAME, read_layout
+
+
+@dataclass(frozen=True)
+class Problem:
+    path: str
+    state: str  # "missing" or "damaged"
+    fix: str
+
+
+@dataclass(frozen=True)
+class Verified:
+    indexes: int
+    shards: int
+    problems: list[Problem]
+
+
+@dataclass(frozen=True)
+class Unused:
+    files: dict[Path, int]  # With their sizes
+    busy: bool  # Whether an extraction is running, whose shelves were left alone
+
+
+def verify(cache_dir: Path) -> Verified:
+    indexes, problems = _indexes(cache_dir), []
+    fixes: dict[Path, str] = {}
+    for path in indexes:
+        try:
+            cache = read_cache(path)
+        except DamagedError:
+            problems.append(Problem(str(path), "damaged", "the `sarc extract` that made it, with all its encoders"))
+            continue
+        for stream, placement in cache.streams.items():
+            fixes = dict.fromkeys((cache_dir / name for name in placement.shards), line_for(cache, stream)) | fixes
+    shards = sorted({*fixes, *_shards(cache_dir)})
+    with progress("Checking shards", len(shards), "shards") as advance:
+        for path in shards:
+            try:
+                read_layout(path)
+            except DamagedError:
+                fix = fixes.get(path, f"sarc cache prune --cache-dir {cache_dir}")
+                problems.append(Problem(str(path), "damaged" if path.exists() else "missing", fix))
+            advance(1)
+    return Verified(len(indexes), len(shards), problems)
+
+
+def prune(cache_dir: Path, agreed: Container[Path] = ()) -> Unused:
+    """What is unused now. Of that, the `agreed` files are removed."""
+    _indexes(cache_dir)
+    # An extraction lets its leases go only after writing its index, so the leases are looked at first.
+    with no_new_leases(cache_dir) as busy:
+        used = _used_shards(cache_dir)
+        on_shelves = [*_shards(cache_dir), *cache_dir.glob(f"shards/*/{SCRATCH_NAME}")]
+        paths = [path for path in on_shelves if path not in used and path.parent.name not in busy]
+        paths += [] if busy else cache_dir.glob(SCRATCH_NAME)
+        files = {path: path.stat().st_size for path in sorted(paths)}
+        for path in files:
+            if path in agreed:
+                path.unlink()
+    return Unused(files, bool(busy))
+
+
+def _used_shards(cache_dir: Path) -> set[Path]:
+    try:
+        placements = (one for path in _indexes(cache_dir) for one in read_cache(path).streams.values())
+        return {cache_dir / name for placement in placements for name in placement.shards}
+    except SarcError as error:
+        raise type(error)(f"{error} Nothing is pruned while an index cannot be read.") from error
+
+
+def _indexes(cache_dir: Path) -> list[Path]:
+    paths = sorted(cache_dir.glob("*.h5"))
+    if not paths and not (cache_dir / "shards").is_dir():
+        raise InputError(f"{cache_dir} holds no cache. Name the folder with --cache-dir.")
+    return paths
+
+
+def _shards(cache_dir: Path) -> list[Path]:
+    return list(cache_dir.glob(f"shards/*/{SHARD_NAME}"))

@@ -1,0 +1,168 @@
+"""Workers as Ray's actors: on a private instance of this machine, or on a cluster."""
+
+import logging
+import os
+import sys
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, redirect_stdout
+from functools import cached_property
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from sarcasm_pipeline.core.errors import InputError, SarcError
+from sarcasm_pipeline.core.files import scratch_file
+from sarcasm_pipeline.core.progress import collected_notes, note
+from sarcasm_pipeline.core.threads import chunks
+from sarcasm_pipeline.core.version import VERSION
+from sarcasm_pipeline.workers.crew import Crew, Done, Task, Worker
+
+_RETRIES = 3
+_AHEAD = 32  # How many parcels each worker may finish while an earlier one is still out.
+_OBJECT_STORE = 256 * 2**20  # Features go to disk, not through Ray.
+
+
+class RayCrew(Crew):
+    """Ray is imported, and started or joined, when the first task needs it."""
+
+    remote = True
+
+    def __init__(self, count: int | None, address: str | None) -> None:
+        if not find_spec("ray"):
+            raise SarcError('Workers need Ray. In sarc\'s source folder, run: pip install ".[ray]"')
+        self._count, self._address = count, address
+        self._noted: set[str] = set()
+        self._open = ExitStack()
+
+    def size(self) -> int:
+        return len(self._actors)
+
+    def device(self) -> torch.device:
+        if not self._address:
+            return super().device()
+        return torch.device("cuda" if self._ray.cluster_resources().get("GPU") else "cpu")
+
+    def share(self, folder: Path) -> None:
+        with scratch_file(folder.resolve()) as mark:
+            mark.touch()
+            found = self._wait(lambda: self._ray.get([actor.inspect.remote(mark) for actor in self._actors]))
+        for seen, version in found:
+            if version != VERSION:
+                raise InputError(f"A worker has sarc {version}, and this is {VERSION}. Install the same everywhere.")
+            if not seen:
+                raise InputError(
+                    f"A worker does not see {folder.resolve()}. Put it on a file system that every machine of the "
+                    "cluster mounts at the same path."
+                )
+
+    def work(self, hire: Callable[[], Worker[Task, Done]], tasks: Iterable[Task], together: int = 1) -> Iterator[Done]:
+        pool, job = self._ray.util.ActorPool(self._actors), uuid.uuid4().hex
+        parcels = enumerate(chunks(tasks, together))
+        finished: dict[int, list[Done]] = {}
+        due = 0
+        while True:
+            while pool.has_free() and len(finished) < _AHEAD * self.size() and (parcel := next(parcels, None)):
+                pool.submit(lambda actor, parcel: actor.work.remote(job, hire, *parcel), parcel)
+            if not pool.has_next():
+                return
+            number, done, notes = self._wait(pool.get_next_unordered)
+            finished[number] = done
+            for line in notes:
+                if line not in self._noted:  # Every worker says that it loads the model.
+                    self._noted.add(line)
+                    note(line)
+            while due in finished:
+                yield from finished.pop(due)
+                due += 1
+
+    def close(self) -> None:
+        self._open.close()
+
+    @cached_property
+    def _ray(self) -> Any:
+        if not self._address:
+            # Ray reads these on import. Without the first, it turns 127.0.0.1 into the machine's address.
+            os.environ.update(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED="0")
+        import ray
+
+        own = {
+            "num_cpus": max(self._count or 1, torch.get_num_threads()),
+            "num_gpus": torch.cuda.device_count(),
+            "object_store_memory": _OBJECT_STORE,
+            "include_dashboard": False,
+            "_node_ip_address": "127.0.0.1",
+        }
+        options: dict[str, Any] = {} if self._address else own
+        self._open.enter_context(redirect_stdout(sys.stderr))  # Ray prints a worker's death, which would spoil JSON.
+        self._open.callback(ray.shutdown)
+        try:
+            ray.init(self._address or "local", log_to_driver=False, logging_level=logging.ERROR, **options)
+        except (ConnectionError, RuntimeError, ValueError) as error:
+            what = f"join the Ray cluster at {self._address}" if self._address else "start Ray"
+            raise SarcError(f"Could not {what} ({error}). `ray status` shows what is running.") from error
+        return ray
+
+    @cached_property
+    def _actors(self) -> list[Any]:
+        machines = [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
+        count, resources = _divide(machines, self._count)
+        kind = self._ray.remote(_Actor).options(
+            **resources,
+            max_restarts=-1,
+            max_task_retries=_RETRIES,
+            scheduling_strategy="SPREAD",
+            # Idle threads would spin, on cores that other workers need.
+            runtime_env={"env_vars": {"OMP_WAIT_POLICY": "PASSIVE"}},
+        )
+        note(f"Working with {count:,} Ray worker{'s' * (count > 1)}.")
+        return [kind.remote(resources["num_cpus"]) for _ in range(count)]
+
+    def _wait(self, get: Callable[[], Any]) -> Any:
+        """A worker's own failure is raised as it is."""
+        try:
+            return get()
+        except self._ray.exceptions.RayTaskError as error:
+            raise error.cause from error
+        except self._ray.exceptions.RayError as error:
+            raise SarcError(
+                f"A Ray worker keeps failing ({str(error).strip().splitlines()[-1]}). Finished work is kept. See "
+                "that each machine has sarc and enough memory, and run the same command again."
+            ) from error
+
+
+def _divide(machines: list[dict[str, float]], count: int | None) -> tuple[int, dict[str, int]]:
+    """How many workers there are, and what each gets: one GPU where there are any, and an equal share of cores."""
+    gpus = [machine for machine in machines if machine.get("GPU")]
+    kind, machines = ("GPU", gpus) if gpus else ("CPU", [machine for machine in machines if machine.get("CPU")])
+    most = sum(int(machine[kind]) for machine in machines)
+    count = count or (most if gpus else len(machines))
+    if not 0 < count <= most:
+        raise InputError(f"Each worker needs a {kind} of its own, and Ray has {most}. Lower --workers, or add some.")
+    if gpus:
+        return count, {"num_gpus": 1, "num_cpus": min(int(one.get("CPU", 0) // one["GPU"]) for one in machines)}
+    fitting = (cores for cores in range(1, most + 1) if sum(one["CPU"] // cores for one in machines) >= count)
+    return count, {"num_cpus": max(fitting)}
+
+
+class _Actor:
+    """Keeps its worker, and so its model, from parcel to parcel. After a restart it hires one anew."""
+
+    def __init__(self, cores: int) -> None:
+        self._cores = max(1, cores)
+        self._hired: dict[str, Worker[Any, Any]] = {}
+
+    def inspect(self, mark: Path) -> tuple[bool, str]:
+        return mark.exists(), VERSION
+
+    def work(
+        self, job: str, hire: Callable[[], Worker[Any, Any]], number: int, tasks: list[Any]
+    ) -> tuple[int, list[Any], list[str]]:
+        with collected_notes() as notes:
+            if job not in self._hired:
+                self._hired.clear()
+                torch.set_num_threads(self._cores)
+                self._hired[job] = hire()
+            return number, list(self._hired[job](tasks)), notes

@@ -10,7 +10,7 @@ from sarcasm_pipeline.core.progress import progress
 from sarcasm_pipeline.heads.registry import find_head
 from sarcasm_pipeline.metrics import decide, fit_calibration
 from sarcasm_pipeline.store.index import Cache
-from sarcasm_pipeline.training.examples import load_rows
+from sarcasm_pipeline.training.examples import load_examples
 from sarcasm_pipeline.training.loop import Trainer, reproducibly
 from sarcasm_pipeline.training.model import Model
 from sarcasm_pipeline.training.recipe import Recipe
@@ -68,7 +68,7 @@ def _cross_validated(cache: Cache, recipe: Recipe, labels: np.ndarray) -> np.nda
     logits = np.zeros(len(labels))
     with progress("Cross-validating the labels", FOLDS * settings.epochs, "epochs") as advance:
         for number in range(FOLDS):
-            train, held = load_rows(cache, inputs, [*map(np.flatnonzero, (fold != number, fold == number))], device)
+            train, held = load_examples(cache, inputs, [*map(np.flatnonzero, (fold != number, fold == number))], device)
             with reproducibly(number, device):
                 trainer = Trainer(Model(recipe.head.type, inputs, settings).to(device), settings, number)
                 trainer.model.standardize(map(train.take, train.batches(256)))

@@ -39,7 +39,7 @@ class Probe:
                 vectors[stream] = np.split(reader.read(rows), np.cumsum(reader.lengths[rows])[:-1])
             if new := {place: rewritten[post] for place, post in enumerate(some) if post in rewritten}:
                 prepared = [self._encoders.prepare("text", text) for text in new.values()]
-                for stream, encoded in self._encoders.encode(prepared, self._text_streams).items():
+                for stream, encoded in self._encoders.encode(prepared, self._text_streams).vectors.items():
                     for place, values in zip(new, encoded, strict=True):
                         vectors[stream][place] = values
             with torch.inference_mode(), autocast(self._device):

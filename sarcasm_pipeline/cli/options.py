@@ -74,7 +74,7 @@ def layout(function: Function) -> Function:
 def training(function: Function) -> Function:
     """Add the flags that shape training. The command gets them as `choices` and `workspace`."""
 
-    @click.option("--preset", metavar="NAME", help="fast (the default), or paper: the published sizes and schedule.")
+    @click.option("--preset", metavar="NAME", help="fast (the default), paper (as published) or robust (against cues).")
     @click.option("--epochs", type=COUNT, help="Train for at most this many epochs.")
     @click.option("--set", "settings", multiple=True, callback=pairs, metavar="KEY=VALUE", help="Change a setting.")
     @click.option(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from operator import eq
 from typing import Any
 
 from sarcasm_pipeline.core.posts import Picture
@@ -48,7 +49,7 @@ def header_names(cells: Sequence[object]) -> list[str]:
 
 def grid_row(where: str, cells: Sequence[object], header: Sequence[str], advice: str) -> Row | None:
     """The cells under their columns. None for an empty row, and for the header when it comes again."""
-    repeated = len(header) > 1 and list(map(plain_name, cells[: len(header)])) == list(map(plain_name, header))
+    repeated = 1 < len(header) <= len(cells) and all(map(eq, map(plain_name, cells), map(plain_name, header)))
     if repeated or not any(map(_filled, cells)):
         return None
     named = dict(zip(header, cells, strict=False))

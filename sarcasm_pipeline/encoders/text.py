@@ -27,7 +27,7 @@ class TextTower(Tower[list[int]]):
             )
         return tokenizer
 
-    @property
+    @cached_property
     def limit(self) -> int:
         return min(token_limit(self.model_type), self.config.max_position_embeddings)
 
@@ -36,8 +36,10 @@ class TextTower(Tower[list[int]]):
         options = {"truncation": True, "max_length": self.limit + beyond_limit, "split_special_tokens": True}
         return self.tokenizer(list(texts), **options)["input_ids"]
 
-    def truncates(self, text: str) -> bool:
-        return len(self.tokenize([text], beyond_limit=1)[0]) > self.limit
+    def truncated(self, batch: Mapping[str, list[int]], texts: Mapping[str, str]) -> list[str]:
+        """The keys in one of `batches(texts)` whose texts were cut."""
+        full = (key for key, ids in batch.items() if len(ids) == self.limit)
+        return [key for key in full if len(self.tokenize([texts[key]], beyond_limit=1)[0]) > self.limit]
 
     def token_values(self, texts: Sequence[str]) -> int:
         """About how many numbers the token states of `texts` hold, from an even sample of them."""
@@ -61,8 +63,8 @@ class TextTower(Tower[list[int]]):
     def _forward(self, model: Any, batch: Sequence[list[int]]) -> list[Feature]:
         lengths = [len(row) for row in batch]
         length = self._padded_length(max(lengths))
-        padded = [row + [self.tokenizer.pad_token_id] * (length - len(row)) for row in batch]
-        ids = to_device(torch.tensor(padded), self.device)
+        padding = [self.tokenizer.pad_token_id]
+        ids = to_device(torch.tensor([row + padding * (length - len(row)) for row in batch]), self.device)
         # SigLIP was trained without a mask. CLIP is causal, so padding on the right cannot reach a real token.
         if self.model_type in ("clip", "siglip"):
             output = model(input_ids=ids)

@@ -75,8 +75,8 @@ def _text_batches(tasks: Iterable[ShardTask], tower: TextTower) -> Iterator[Batc
     for task in tasks:
         batches = list(tower.batches(task.contents))
         for batch in batches:
-            cut = sum(tower.truncates(task.contents[key]) for key, ids in batch.items() if len(ids) == tower.limit)
-            yield batch, Step(truncated=cut), task if batch is batches[-1] else None
+            step = Step(truncated=len(tower.truncated(batch, task.contents)))
+            yield batch, step, task if batch is batches[-1] else None
 
 
 def _picture_batches(tasks: Iterable[ShardTask], tower: ImageTower) -> Iterator[Batch]:

@@ -37,11 +37,15 @@ class Settings:
     standardize: bool = True
     input_dropout: float = 0.2
     tokens: bool = False
+    ocr: bool = False
+    cue_free_share: float = 0.0
+    neighbour_vote: float = 0.0
 
     def __post_init__(self) -> None:
         self.require(lambda value: value > 0, "above 0", "epochs", "patience", "batch_size", "learning_rate")
         self.require(lambda value: value >= 0, "0 or more", "min_steps", "weight_decay")
         self.require(lambda value: 0 <= value < 1, "at least 0 and below 1", "warmup", "input_dropout")
+        self.require(lambda value: 0 <= value <= 1, "from 0 to 1", "cue_free_share", "neighbour_vote")
         self.require(lambda value: 0 <= value <= 0.5, "from 0 to 0.5", "least_share")
         self.require(lambda value: value in ("cosine", "linear"), "cosine or linear", "schedule")
         self.require(lambda value: value in ("all", "last"), "all or last", "layers")
@@ -119,6 +123,8 @@ MMSD2_SCHEDULE = {
     "schedule": "linear",
     "warmup": 0.2,
 }
+# What the `robust` preset adds to any head's `fast` one.
+ROBUST = {"cue_free_share": 0.5, "neighbour_vote": 0.3}
 
 
 NamedSettings = Mapping[str, Mapping[str, Any]]

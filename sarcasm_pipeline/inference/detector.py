@@ -8,9 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from sarcasm_pipeline.core.errors import InputError
-from sarcasm_pipeline.core.threads import chunks, map_ahead
 from sarcasm_pipeline.encoders.live import Prepared
-from sarcasm_pipeline.inference.ensemble import POSTS_AT_ONCE, AnyPicture, Ensemble
+from sarcasm_pipeline.inference.ensemble import AnyPicture, Ensemble
 
 
 class Detector:
@@ -75,8 +74,8 @@ class Detector:
             except InputError as error:
                 raise InputError(f"Post {number}: {error}") from None
 
-        prepared = map_ahead(prepare, enumerate(zip(*columns, strict=True)), ahead=8)
-        scored = [self._ensemble.score(posts).probabilities for posts in chunks(prepared, POSTS_AT_ONCE)]
+        batches = self._ensemble.in_batches(prepare, enumerate(zip(*columns, strict=True)))
+        scored = [self._ensemble.score(posts).probabilities for posts in batches]
         return np.concatenate(scored or [np.empty(0)])
 
     def predict(

@@ -1,10 +1,10 @@
 """One run, or several whose probabilities are averaged, ready to score new posts."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from sarcasm_pipeline.core.device import autocast, default_device
 from sarcasm_pipeline.core.errors import InputError, SarcError
 from sarcasm_pipeline.core.posts import Picture, clean_text
 from sarcasm_pipeline.core.streams import image_source
+from sarcasm_pipeline.core.threads import chunks, map_ahead
 from sarcasm_pipeline.data.conventions import to_convention
 from sarcasm_pipeline.data.pictures import BadPicture, decode_picture, read_pictures, to_rgb
 from sarcasm_pipeline.data.records import MAX_CHARACTERS
@@ -22,7 +23,11 @@ from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.training.examples import Padded
 from sarcasm_pipeline.training.scoring import decision_threshold, load_model, named_heads
 
-POSTS_AT_ONCE = 64
+POSTS_AT_ONCE = 512
+_PICTURES_AT_ONCE = 64
+
+Item = TypeVar("Item")
+Read = TypeVar("Read")
 
 AnyPicture = str | Path | bytes | Image.Image
 # A PIL image reads its file on first use, which is not safe in threads, and one image may serve many posts.
@@ -43,6 +48,7 @@ class NewPost:
 class Scored:
     probabilities: np.ndarray
     extras: list[dict[str, np.ndarray]]  # For each run
+    truncated: list[bool]
 
 
 class Ensemble:
@@ -88,27 +94,37 @@ class Ensemble:
             raise InputError(f"The post has no {' and no '.join(_NAMES[view] for view in self.views)} to score.")
         prepared = {slot: v for view, value in views.items() for slot, v in self.encoders.prepare(view, value).items()}
         notes = [f"no {_NAMES[view]}" for view in self.views if view not in (*views, "ocr")]
-        with self._lock:
-            return NewPost(views, prepared, notes + ["text truncated"] * self.encoders.truncates(prepared))
+        return NewPost(views, prepared, notes)
+
+    def in_batches(self, read: Callable[[Item], Read], items: Iterable[Item]) -> Iterator[list[Read]]:
+        """As many as `score` should take at once. Threads pay off only where there are pictures to decode."""
+        if "pixels" in self.views:
+            return chunks(map_ahead(read, items, ahead=8), _PICTURES_AT_ONCE)
+        return chunks(map(read, items), POSTS_AT_ONCE)
 
     def score(self, posts: Sequence[Prepared]) -> Scored:
         probabilities, extras = [], []
         with self._lock:
-            vectors = self.encoders.encode(posts, self._streams)
+            encoded = self.encoders.encode(posts, self._streams)
             for record, model in zip(self.records, self._models, strict=True):
+                stored = [Padded.of(encoded.vectors[one.stream], one.width, self._device) for one in record.inputs]
                 with torch.inference_mode(), autocast(self._device):
-                    output = model([Padded.of(vectors[one.stream], one.width, self._device) for one in record.inputs])
+                    output = model(stored)
                 probabilities.append(model.probabilities(output.logits).cpu().numpy())
                 extras.append({name: values.float().cpu().numpy() for name, values in output.extras.items()})
         if np.isnan(probabilities).any():
             raise SarcError("The run's scores are not numbers. Check its encoders, and train it again.")
-        return Scored(np.mean(probabilities, axis=0), extras)
+        return Scored(np.mean(probabilities, axis=0), extras, encoded.truncated)
 
-    def verdict(self, probability: float, notes: Sequence[str]) -> dict[str, Any]:
-        return {"probability": float(probability), "label": int(probability >= self.threshold), "notes": list(notes)}
+    def verdict(self, scored: Scored, number: int, notes: Sequence[str]) -> dict[str, Any]:
+        probability, notes = (
+            float(scored.probabilities[number]),
+            [*notes, *["text truncated"] * scored.truncated[number]],
+        )
+        return {"probability": probability, "label": int(probability >= self.threshold), "notes": notes}
 
     def judge(self, post: NewPost) -> dict[str, Any]:
-        return self.verdict(self.score([post.prepared]).probabilities[0], post.notes)
+        return self.verdict(self.score([post.prepared]), 0, post.notes)
 
 
 @dataclass(frozen=True)

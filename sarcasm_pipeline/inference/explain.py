@@ -51,7 +51,7 @@ def explain(ensemble: Ensemble, post: NewPost) -> dict[str, Any]:
 
     regions = list(effects("region", odds.get(("smaller", None), whole)).values())
     return {
-        **ensemble.verdict(scored.probabilities[0], post.notes),
+        **ensemble.verdict(scored, 0, post.notes),
         "threshold": ensemble.threshold,
         "gates": _gates(scored.extras),
         "sides": effects("side"),

@@ -15,7 +15,6 @@ from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.files import atomic
 from sarcasm_pipeline.core.posts import Picture
 from sarcasm_pipeline.core.progress import note, progress
-from sarcasm_pipeline.core.threads import chunks, map_ahead
 from sarcasm_pipeline.core.wording import inert
 from sarcasm_pipeline.data.columns import plain_name
 from sarcasm_pipeline.data.records import id_of, picture_of, text_of
@@ -57,7 +56,7 @@ def score_file(
     tally: Counter[str] = Counter()
     error = "It has no rows."
     with progress("Scoring", None, "posts", show_progress) as advance:
-        for prediction in crew.work(hire, tasks, together=4 * POSTS_AT_ONCE):
+        for prediction in crew.work(hire, tasks, together=POSTS_AT_ONCE):
             if prediction["error"] and not tally["errors"]:
                 error = prediction["error"]
             tally.update(["errors" if prediction["error"] else "scored", *prediction["notes"]])
@@ -82,11 +81,12 @@ class _RowWorker:
         self._ensemble, self._file, self._names = opening.open(), file, passed_through(file)
 
     def __call__(self, tasks: Iterable[RowTask]) -> Iterator[Prediction]:
-        for batch in chunks(map_ahead(self._read, tasks, ahead=8), POSTS_AT_ONCE):
-            sound = [prepared for _, prepared in batch if prepared]
-            scores = iter(self._ensemble.score(sound).probabilities if sound else ())
-            for prediction, prepared in batch:
-                yield prediction | (self._ensemble.verdict(next(scores), prediction["notes"]) if prepared else {})
+        for batch in self._ensemble.in_batches(self._read, tasks):
+            if sound := [(prediction, prepared) for prediction, prepared in batch if prepared]:
+                scored = self._ensemble.score([prepared for _, prepared in sound])
+                for number, (prediction, _) in enumerate(sound):
+                    prediction |= self._ensemble.verdict(scored, number, prediction["notes"])
+            yield from (prediction for prediction, _ in batch)
 
     def _read(self, task: RowTask) -> tuple[Prediction, Prepared | None]:
         number, row, ocr = task

@@ -53,7 +53,7 @@ def _dataset(measures: dict[str, Any]) -> Iterator[Table]:
         for one in measures["tokens"]
     ]
     notes = [
-        "In train. z is how far that percentage lies from all posts', in standard errors; beyond ±4 it is hardly chance."
+        "In train. z is that percentage's distance from all posts', in standard errors; beyond ±4 is hardly chance."
     ]
     yield Table("Telling tokens", ["kind", "token", "posts", "percent sarcastic", "z"], rows, notes, range(2, 5))
     if wrong := measures["wrong_labels"]:

@@ -40,7 +40,8 @@ def inputs_of(results: Sequence[Result]) -> str:
     encoders = dict.fromkeys(encoder for result in results for encoder in result.encoders.values())
     text = ["text"] if any("text" in result.encoders for result in results) else []
     images = dict.fromkeys(_IMAGE_SOURCES[r.image_source] for r in results if r.image_source != "none")
-    return f"frozen {', '.join(encoders)}; {' and '.join([*text, *images])}"
+    ocr = ["the text inside pictures, where ocr=true"] if any("ocr" in result.encoders for result in results) else []
+    return f"frozen {', '.join(encoders)}; {' and '.join([*text, *images, *ocr])}"
 
 
 def by_protocol(results: Sequence[Result]) -> list[list[Result]]:

@@ -90,12 +90,14 @@ class Run:
         path = self.path / "history.json"
         return read_document(path, "history", _HISTORY_VERSION)["epochs"] if path.exists() else []
 
-    def finish(self, weights: Mapping[str, Tensor], history: History, best_epoch: int, parameters: int) -> None:
+    def finish(
+        self, weights: Mapping[str, Tensor], history: History, best_epoch: int, valid: dict[str, float], parameters: int
+    ) -> None:
         """The record is written last: a run that has an outcome is whole."""
         path = self.path / "model.safetensors"
         write_tensors(path, weights)
         write_document(self.path / "history.json", "history", _HISTORY_VERSION, {"epochs": history})
-        outcome = Outcome(best_epoch, history[best_epoch - 1]["valid"], parameters, file_digest(path))
+        outcome = Outcome(best_epoch, valid, parameters, file_digest(path))
         self._write_record(replace(self.record(), outcome=outcome))
         (self.path / "checkpoint.safetensors").unlink(missing_ok=True)
 

@@ -7,7 +7,7 @@ from sarcasm_pipeline.core.files import json_digest
 from sarcasm_pipeline.core.streams import Stream, image_source
 
 # While these are off they are left out of a run's identity, so that runs of format 1 are still reused.
-_SINCE_FORMAT_2 = ("ocr", "cue_free")
+_SINCE_FORMAT_2 = ("ocr", "cue_free_share", "neighbour_vote")
 
 
 @dataclass(frozen=True)

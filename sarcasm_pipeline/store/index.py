@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 from filelock import FileLock
 
-from sarcasm_pipeline.core.errors import DamagedError, InputError
+from sarcasm_pipeline.core.errors import DamagedError, InputError, SarcError
 from sarcasm_pipeline.core.files import atomic, check_format, relative_path
 from sarcasm_pipeline.core.posts import Dataset, Picture, Post, Skipped
 from sarcasm_pipeline.core.streams import LOCAL, Stream
@@ -82,13 +82,33 @@ def read_cache(path: Path) -> Cache:
 
 def write_cache(cache: Cache) -> None:
     """Replace the index whole, keeping streams that another process has added for the same posts."""
-    cache.path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(cache.path.with_name(f".{cache.path.name}.lock")):
-        about, arrays = _to_arrays(replace(cache, streams=cache.streams | _added_meanwhile(cache)))
-        with atomic(cache.path) as scratch, scratch.open("w+b") as raw, h5py.File(raw, "w") as file:
-            file.attrs.update(format="sarc-cache", version=VERSION, about=about, sha256=_digest(about, arrays))
-            for name, values in arrays.items():
-                file.create_dataset(name, data=values, dtype=h5py.string_dtype() if _strings(values) else None)
+    with _lock(cache.path):
+        _write(replace(cache, streams=cache.streams | _added_meanwhile(cache)))
+
+
+def add_streams(cache: Cache) -> None:
+    """Add those of `cache.streams` that its index lacks, unless the index has moved on to other posts."""
+    with _lock(cache.path):
+        stored = read_cache(cache.path)
+        if stored.dataset != cache.dataset:
+            raise SarcError(f"The posts of {cache.path} have changed meanwhile. Run the command again.")
+        names = {stream.name for stream in stored.streams}
+        _write(
+            replace(stored, streams=stored.streams | {s: p for s, p in cache.streams.items() if s.name not in names})
+        )
+
+
+def _lock(path: Path) -> FileLock:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return FileLock(path.with_name(f".{path.name}.lock"))
+
+
+def _write(cache: Cache) -> None:
+    about, arrays = _to_arrays(cache)
+    with atomic(cache.path) as scratch, scratch.open("w+b") as raw, h5py.File(raw, "w") as file:
+        file.attrs.update(format="sarc-cache", version=VERSION, about=about, sha256=_digest(about, arrays))
+        for name, values in arrays.items():
+            file.create_dataset(name, data=values, dtype=h5py.string_dtype() if _strings(values) else None)
 
 
 def _added_meanwhile(cache: Cache) -> dict[Stream, Placement]:

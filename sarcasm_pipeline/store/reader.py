@@ -12,20 +12,23 @@ class StreamReader:
     """Random access to one stream. Shards are verified once, and no file stays open between reads.
 
     Features lie contiguous and uncompressed, so after h5py has told where they start, a post is one
-    seek and one read.
+    seek and one read. Given several streams of one width, it numbers the posts of each after those of the last.
     """
 
-    def __init__(self, cache: Cache, stream: Stream) -> None:
-        placement = cache.streams[stream]
-        self.width = placement.width
+    def __init__(self, cache: Cache, *streams: Stream) -> None:
+        placements = [cache.streams[stream] for stream in streams]
+        self.width = placements[0].width
         self._vector_bytes = self.width * DTYPE.itemsize
-        self._paths = [cache.path.parent / name for name in placement.shards]
-        self._shard = placement.shard
+        names = sorted({name for placement in placements for name in placement.shards})
+        self._paths = [cache.path.parent / name for name in names]
+        # The appended -1 is where a post without this side, which has shard -1, finds its number.
+        self._shard = np.concatenate([np.append(np.searchsorted(names, p.shards), -1)[p.shard] for p in placements])
+        all_rows = np.concatenate([placement.row for placement in placements])
         self._first_byte = np.zeros(len(self._shard), dtype=np.int64)
         # How many vectors each post has: one if pooled, and none if it lacks this side.
         self.lengths = np.zeros(len(self._shard), dtype=np.int64)
         for number, posts in _groups(self._shard):
-            layout, rows = read_layout(self._paths[number]), placement.row[posts]
+            layout, rows = read_layout(self._paths[number]), all_rows[posts]
             self._first_byte[posts] = layout.first_byte + layout.offsets[rows] * self._vector_bytes
             self.lengths[posts] = np.diff(layout.offsets)[rows]
 

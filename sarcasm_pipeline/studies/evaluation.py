@@ -14,6 +14,7 @@ from sarcasm_pipeline.core.files import json_digest
 from sarcasm_pipeline.core.progress import note, progress
 from sarcasm_pipeline.core.protocols import Protocol, protocol_name
 from sarcasm_pipeline.core.wording import describe
+from sarcasm_pipeline.extraction.cue_free import add_cue_free
 from sarcasm_pipeline.heads.registry import HeadKind
 from sarcasm_pipeline.metrics import measure
 from sarcasm_pipeline.runs.folder import Run
@@ -26,7 +27,7 @@ from sarcasm_pipeline.training.recipe import Recipe
 from sarcasm_pipeline.training.roles import same_inputs
 from sarcasm_pipeline.training.run_worker import OpenCaches, RunWorker
 from sarcasm_pipeline.training.scoring import load_model, predict, predictions_path
-from sarcasm_pipeline.training.train import Workspace, plan_run
+from sarcasm_pipeline.training.train import Workspace, lacking_streams, plan_run
 from sarcasm_pipeline.workers.crew import Crew
 
 
@@ -89,6 +90,8 @@ class Evaluator:
                 same_inputs(scored_on, records[0].inputs)
                 planned |= {one.identity: (one, recipe, protocol.train) for one in records}
         missing = [plan for plan in planned.values() if not self._reuse(plan[0])]
+        for record, _, path in missing:
+            add_cue_free(self.cache(path), lacking_streams(record, self.cache(path)), self._crew)
         if missing:
             self._train(missing)
 

@@ -9,10 +9,12 @@ from typing import Any
 from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.wording import describe
+from sarcasm_pipeline.extraction.cue_free import add_cue_free
 from sarcasm_pipeline.heads.registry import find_head, stored_head
 from sarcasm_pipeline.store.index import read_cache
 from sarcasm_pipeline.training.recipe import Recipe
-from sarcasm_pipeline.training.train import Trained, Workspace, train
+from sarcasm_pipeline.training.train import Trained, Workspace, lacking_streams, plan_run, train
+from sarcasm_pipeline.workers.crew import Crew
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Choices:
 
 def train_and_remember(recipe: Recipe, cache: Path, seed: int, workspace: Workspace, out: Path | None) -> Trained:
     cached = read_cache(cache)
+    add_cue_free(cached, lacking_streams(plan_run(recipe, cached, seed), cached), Crew())
     trained = train(recipe, cached, seed, workspace, out)
     pixels = [stream.name for stream in cached.streams if stream.view == "pixels"]
     if pixels and trained.run.record().image_source == "tags" and "image" not in recipe.roles:

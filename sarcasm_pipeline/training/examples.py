@@ -14,6 +14,7 @@ from sarcasm_pipeline.heads.base import Targets
 from sarcasm_pipeline.runs.record import Input
 from sarcasm_pipeline.store.index import Cache
 from sarcasm_pipeline.store.reader import StreamReader
+from sarcasm_pipeline.training.roles import cue_free_twin
 
 _BATCHES_A_POOL = 32
 
@@ -46,6 +47,7 @@ class Column:
         self._resident = torch.from_numpy(reader.read(posts)).to(device) if resident else None
 
     def take(self, rows: np.ndarray) -> Padded:
+        rows = rows % len(self._posts)  # A picture is the same in every view.
         lengths = self.lengths[rows]
         if self._resident is None:
             values = to_device(torch.from_numpy(self._reader.read(self._posts[rows])), self._device)
@@ -62,19 +64,23 @@ class Column:
 
 
 class Examples:
-    """The posts of one split, with a column for each input."""
+    """The posts of one split, with a column for each input.
+
+    With two `views`, row `len(self) + i` is post `i` without its hashtags and emoji.
+    """
 
     def __init__(self, cache: Cache, inputs: Sequence[Input], rows: np.ndarray, columns: list[Column]) -> None:
         posts = [cache.dataset.posts[row] for row in rows]
         self.ids = [post.id for post in posts]
         self.labels = np.array([post.label for post in posts], dtype=np.int64)
         self._columns = columns
+        self.views = max(len(column.lengths) for column in columns) // len(rows)
         self._pictures = np.full(len(rows), -1, dtype=np.int64)
         if image := next((one.stream for one in inputs if one.role == "image"), None):
             # Posts have the same place in the store exactly when they have the same content key.
             shard, row = cache.streams[image].shard[rows].astype(np.int64), cache.streams[image].row[rows]
             self._pictures = np.where(shard < 0, -1, (shard << 32) + row)
-        lengths = sum(column.lengths for column in columns)
+        lengths = sum(column.lengths[: len(rows)] for column in columns)
         self._lengths = lengths if any(one.stream.fingerprint.tokens for one in inputs) else None
 
     def __len__(self) -> int:
@@ -84,6 +90,7 @@ class Examples:
         return [column.take(rows) for column in self._columns]
 
     def targets(self, rows: np.ndarray, device: torch.device) -> Targets:
+        rows = rows % len(self)
         labels, pictures = torch.from_numpy(self.labels[rows]).float(), torch.from_numpy(self._pictures[rows])
         return Targets(to_device(labels, device), to_device(pictures, device))
 
@@ -121,19 +128,20 @@ def split_rows(cache: Cache, split: str) -> np.ndarray:
 def load_examples(
     cache: Cache,
     inputs: Sequence[Input],
-    splits: Sequence[str],
+    splits: Sequence[str | np.ndarray],
     device: torch.device,
     memory: int | None = None,
+    cue_free: bool = False,
 ) -> list[Examples]:
-    return load_rows(cache, inputs, [split_rows(cache, split) for split in splits], device, memory)
+    """Splits go by name or by rows. Streams stay resident, smallest first, within `memory`: half of what is free."""
+    rows = [split_rows(cache, split) if isinstance(split, str) else split for split in splits]
+    twins = [[cue_free_twin(cache, one.stream)] * (cue_free and one.stream.view == "text") for one in inputs]
+    readers = [StreamReader(cache, one.stream, *twin) for one, twin in zip(inputs, twins, strict=True)]
 
+    def in_all_views(reader: StreamReader, posts: np.ndarray) -> np.ndarray:
+        return (np.arange(0, len(reader.lengths), len(cache.dataset.posts))[:, None] + posts).ravel()
 
-def load_rows(
-    cache: Cache, inputs: Sequence[Input], rows: Sequence[np.ndarray], device: torch.device, memory: int | None = None
-) -> list[Examples]:
-    """Streams stay resident, smallest first, within `memory` bytes: by default, half of what is free."""
-    readers = [StreamReader(cache, one.stream) for one in inputs]
-    sizes = np.array([reader.size(np.concatenate(rows)) for reader in readers])
+    sizes = np.array([reader.size(in_all_views(reader, np.concatenate(rows))) for reader in readers])
     order = np.argsort(sizes, kind="stable")
     resident = np.empty(len(sizes), dtype=bool)
     resident[order] = np.cumsum(sizes[order]) <= (free_memory(device) // 2 if memory is None else memory)
@@ -144,7 +152,7 @@ def load_rows(
             cache,
             inputs,
             posts,
-            [Column(r, posts, device, kept) for r, kept in zip(readers, resident, strict=True)],
+            [Column(r, in_all_views(r, posts), device, kept) for r, kept in zip(readers, resident, strict=True)],
         )
         for posts in rows
     ]

@@ -20,6 +20,7 @@ from sarcasm_pipeline.metrics import fit_calibration, measure
 from sarcasm_pipeline.runs.folder import History, Run
 from sarcasm_pipeline.training.examples import Examples, Padded
 from sarcasm_pipeline.training.model import Model
+from sarcasm_pipeline.training.neighbours import MOST_REMEMBERED, Neighbours
 from sarcasm_pipeline.training.scoring import score
 
 
@@ -40,7 +41,7 @@ class Trainer:
         return max(self.history, key=lambda epoch: (epoch["valid"]["macro_f1"], -epoch["valid_loss"]))["epoch"]
 
     def fit(self, train: Examples, valid: Examples, run: Run) -> None:
-        """Train, from the run's checkpoint if it has one, and leave the model at its best epoch."""
+        """Train, from the run's checkpoint if it has one, and leave the model at its best epoch, ready for use."""
         if checkpoint := run.checkpoint():
             self._restore(*checkpoint)
         elif self.settings.standardize:
@@ -57,12 +58,19 @@ class Trainer:
                     self._best = {name: value.clone() for name, value in self.model.state_dict().items()}
                 run.save_checkpoint(*self._snapshot())
         self.model.load_state_dict(self._best)
+        if self.model.neighbours is not None:
+            self._remember(self.model.neighbours, train)
+            self._validate(valid)  # The vote needs a calibration of its own.
 
     def epoch(self, train: Examples, number: int, advance: Callable[[int], None] = lambda posts: None) -> float:
         """One pass, and its mean loss. It is seeded by its own number, so a checkpoint needs no random state."""
         random = np.random.default_rng([self.seed, number])
         torch.manual_seed(int(random.integers(2**63)))
         batches = train.shuffled_batches(self.settings.batch_size, self.settings.least_share, random)
+        if train.views > 1:
+            batches = [
+                rows + len(train) * (random.random(len(rows)) < self.settings.cue_free_share) for rows in batches
+            ]
         total = torch.zeros((), device=self.device)
         self.model.train()
         for step, rows in enumerate(batches, number * len(batches)):
@@ -91,16 +99,21 @@ class Trainer:
         return epochs >= self.settings.epochs or (epochs > 0 and epochs - self.best_epoch >= self.settings.patience)
 
     def _validate(self, valid: Examples) -> dict[str, Any]:
-        """Epochs are compared as they would be used: after calibration."""
-        logits = score(self.model, valid).logits
+        """Epochs are compared as they would be used: after calibration, and in all views."""
+        logits = torch.cat([score(self.model, valid, view).logits for view in range(valid.views)])
+        labels = np.tile(valid.labels, valid.views)
         if self.settings.calibrate:
-            self.model.calibration.copy_(torch.tensor(fit_calibration(logits.numpy(), valid.labels)))
+            self.model.calibration.copy_(torch.tensor(fit_calibration(logits.numpy(), labels)))
         probabilities = self.model.probabilities(logits).numpy()
-        likelihoods = np.where(valid.labels, probabilities, 1 - probabilities).clip(1e-12)
-        return {
-            "valid_loss": float(-np.log(likelihoods).mean()),
-            "valid": measure(valid.labels, probabilities),
-        }
+        likelihoods = np.where(labels, probabilities, 1 - probabilities).clip(1e-12)
+        return {"valid_loss": float(-np.log(likelihoods).mean()), "valid": measure(labels, probabilities)}
+
+    def _remember(self, neighbours: Neighbours, train: Examples) -> None:
+        posts = np.sort(np.random.default_rng(self.seed).permutation(len(train))[:MOST_REMEMBERED])
+        rows = np.concatenate([posts + view * len(train) for view in range(train.views)])
+        parts = np.array_split(rows, math.ceil(len(rows) / 1024))
+        labels = train.targets(rows, self.device).labels
+        neighbours.remember(lambda: (self.model.eval().batch(train.take(part)) for part in parts), labels)
 
     def _snapshot(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
         moments = {f"adam{number}": of for number, of in self.optimizer.state_dict()["state"].items()}

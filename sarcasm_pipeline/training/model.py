@@ -1,6 +1,7 @@
 """A head with what surrounds it: the scaling of its inputs and the calibration of its logit."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +11,7 @@ from sarcasm_pipeline.heads.layers import dropout_factors
 from sarcasm_pipeline.heads.settings import Settings
 from sarcasm_pipeline.runs.record import Input
 from sarcasm_pipeline.training.examples import Padded
+from sarcasm_pipeline.training.neighbours import Neighbours
 
 
 class Scaler(nn.Module):
@@ -45,11 +47,21 @@ class Model(nn.Module):
         # Role → the number of its pooled input, then that of its tokens.
         self._roles = {role: [n for n, one in enumerate(inputs) if one.role == role] for role in head.roles}
         widths = {role: Width(*(self._scalers[n].width for n in of)) for role, of in self._roles.items()}
+        # The text inside a picture lengthens the picture's pooled vector, so any head can read it.
+        self._ocr = next((n for n, one in enumerate(inputs) if one.role == "ocr"), None)
+        if self._ocr is not None:
+            widths["image"] = replace(widths["image"], pooled=widths["image"].pooled + self._scalers[self._ocr].width)
         self.head = head(widths, settings)
+        self._vote = settings.neighbour_vote
+        self.neighbours = Neighbours(head.roles) if self._vote else None
         self.register_buffer("calibration", torch.tensor([1.0, 0.0]))
 
     def forward(self, stored: Sequence[Padded]) -> Output:
-        return self.head(self.batch(stored))
+        output: Output = self.head(batch := self.batch(stored))
+        if self.neighbours is None or not len(self.neighbours.keys):  # They are remembered once the head is trained.
+            return output
+        vote = self.neighbours(batch)
+        return Output(output.logits.float().lerp(vote, self._vote), output.fused, {**output.extras, "logit/vote": vote})
 
     def loss(self, stored: Sequence[Padded], targets: Targets) -> Tensor:
         return self.head.loss(self.batch(stored), targets)
@@ -60,6 +72,9 @@ class Model(nn.Module):
 
     def batch(self, stored: Sequence[Padded]) -> Batch:
         values = [scaler(one) for scaler, one in zip(self._scalers, stored, strict=True)]
+        if self._ocr is not None:
+            image = self._roles["image"][0]
+            values[image] = torch.cat([values[image], values[self._ocr]], 2)
         batch = {}
         for role, (pooled, *tokens) in self._roles.items():
             if tokens:

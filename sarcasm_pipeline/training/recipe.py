@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from sarcasm_pipeline.core.errors import InputError, unknown
 from sarcasm_pipeline.heads.registry import HeadKind
-from sarcasm_pipeline.heads.settings import Settings
+from sarcasm_pipeline.heads.settings import ROBUST, NamedSettings, Settings
 
 _MOST_EPOCHS = 100
 
@@ -23,13 +23,16 @@ class Recipe:
 
     def __post_init__(self) -> None:
         head = self.head.type
-        if self.preset not in head.presets:
-            raise unknown(f"preset for {self.head.name}:", self.preset, head.presets)
+        if self.preset not in self._presets:
+            raise unknown(f"preset for {self.head.name}:", self.preset, self._presets)
         for role in self.roles:
             if role not in head.roles:
                 raise unknown(f"role for {self.head.name}:", role, head.roles)
         object.__setattr__(self, "overrides", head.settings_type.parse(self.overrides, self.head.name))
-        features = "tokens" if self._as_given("").tokens else "pooled"
+        settings = self._as_given("")
+        if settings.ocr and "image" not in head.roles:
+            raise InputError(f"{self.head.name} reads no picture, and so no text in one. Leave the ocr setting out.")
+        features = "tokens" if settings.tokens else "pooled"
         if features not in head.reads:
             raise InputError(f"{self.head.name} does not read {features} features. Leave the tokens setting out.")
 
@@ -47,7 +50,12 @@ class Recipe:
         patience = self.overrides.get("patience", math.ceil(settings.patience * epochs / settings.epochs))
         return replace(settings, epochs=epochs, patience=patience)
 
+    @property
+    def _presets(self) -> NamedSettings:
+        own = self.head.type.presets
+        return own if "robust" in own else {**own, "robust": {**own.get("fast", {}), **ROBUST}}
+
     def _as_given(self, dataset: str) -> Settings:
         head = self.head.type
-        own = {**head.presets[self.preset], **head.by_dataset.get(dataset, {})}
+        own = {**self._presets[self.preset], **head.by_dataset.get(dataset, {})}
         return head.settings_type.of({"tokens": head.reads[0] == "tokens", **own, **self.overrides})

@@ -26,6 +26,23 @@ def assign_roles(cache: Cache, roles: Sequence[str], chosen: Mapping[str, str], 
     return inputs
 
 
+def ocr_input(cache: Cache, inputs: Sequence[Input]) -> Input:
+    """The text inside the picture, by the encoder of the post's own text if it has read that too."""
+    own = [one.stream for one in inputs if one.stream.view in ("text", "tags")]
+    streams = [stream for stream in cache.streams if stream.view == "ocr"]
+    if not streams:
+        line = line_for(cache, replace(own[0], view="ocr")) if own else extract_line(cache, "minilm", "ocr")
+        raise InputError(f"{cache.path} has no features of the text inside pictures. Add them with:\n  {line}")
+    stream = next((one for one in streams if own and one.encoder == own[0].encoder), streams[0])
+    return Input("ocr", stream, cache.streams[stream].width)
+
+
+def cue_free_twin(cache: Cache, stream: Stream) -> Stream:
+    """A stream of texts, without their hashtags and emoji: as the cache has it, or else would."""
+    twin = replace(stream, view="cue-free")
+    return next((one for one in cache.streams if one.interchangeable(twin)), twin)
+
+
 def same_inputs(cache: Cache, inputs: Sequence[Input]) -> list[Input]:
     """A run's inputs as another cache has them, or the reason why it does not."""
     found = []

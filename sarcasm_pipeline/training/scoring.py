@@ -64,14 +64,14 @@ def decision_threshold(runs: Sequence[Run], precision_target: float | None) -> f
     )
 
 
-def score(model: Model, examples: Examples) -> Scores:
+def score(model: Model, examples: Examples, view: int = 0) -> Scores:
     batches = examples.batches(_BATCH_SIZE)
     mapped = np.isin(np.arange(len(examples)), fused_rows(len(examples)))
     logits, fused, extras = [], [], defaultdict(list)
     model.eval()
     with torch.inference_mode(), autocast(model.calibration.device):
         for rows in batches:
-            output = model(examples.take(rows))
+            output = model(examples.take(rows + view * len(examples)))
             logits.append(output.logits.float())
             fused.append(output.fused[torch.from_numpy(mapped[rows])].float())
             for name, values in output.extras.items():

@@ -14,7 +14,9 @@ from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.files import relative_path
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.protocols import BENCHMARKS
+from sarcasm_pipeline.core.streams import Stream
 from sarcasm_pipeline.core.version import VERSION
+from sarcasm_pipeline.metrics import measure
 from sarcasm_pipeline.runs.folder import Run, Seen
 from sarcasm_pipeline.runs.library import Library
 from sarcasm_pipeline.runs.predictions import write_predictions
@@ -25,7 +27,7 @@ from sarcasm_pipeline.training.examples import load_examples, split_rows
 from sarcasm_pipeline.training.loop import Trainer, reproducibly
 from sarcasm_pipeline.training.model import Model
 from sarcasm_pipeline.training.recipe import Recipe
-from sarcasm_pipeline.training.roles import assign_roles
+from sarcasm_pipeline.training.roles import assign_roles, cue_free_twin, ocr_input
 from sarcasm_pipeline.training.scoring import posts_digest, predict, predictions_path
 
 # Training never reads a test post.
@@ -63,6 +65,7 @@ def plan_run(recipe: Recipe, cache: Cache, seed: int) -> RunRecord:
             )
     settings = recipe.settings(dataset.name, counts["train"]["posts"])
     inputs = assign_roles(cache, recipe.head.type.roles, recipe.roles, settings.tokens)
+    inputs += [ocr_input(cache, inputs)] if settings.ocr else []
     return RunRecord(
         head=recipe.head.name,
         head_code=recipe.head.code,
@@ -81,6 +84,12 @@ def plan_run(recipe: Recipe, cache: Cache, seed: int) -> RunRecord:
     )
 
 
+def lacking_streams(record: RunRecord, cache: Cache) -> list[Stream]:
+    """The cue-free views that must be added to `cache` before this run can train."""
+    texts = (one.stream for one in record.inputs if record.settings["cue_free_share"] and one.stream.view == "text")
+    return [twin for stream in dict.fromkeys(texts) if (twin := cue_free_twin(cache, stream)) not in cache.streams]
+
+
 def train(recipe: Recipe, cache: Cache, seed: int, workspace: Workspace, out: Path | None = None) -> Trained:
     record = plan_run(recipe, cache, seed)
     run = Run(out) if out else workspace.library.place(record)
@@ -96,7 +105,7 @@ def train(recipe: Recipe, cache: Cache, seed: int, workspace: Workspace, out: Pa
 def _fit(recipe: Recipe, record: RunRecord, cache: Cache, run: Run, memory: int | None) -> None:
     device = default_device()
     settings = recipe.head.type.settings_type.of(record.settings)
-    training, valid = load_examples(cache, record.inputs, _SPLITS, device, memory)
+    training, valid = load_examples(cache, record.inputs, _SPLITS, device, memory, settings.cue_free_share > 0)
     with reproducibly(record.seed, device):
         model = Model(recipe.head.type, record.inputs, settings).to(device)
         trainer = Trainer(model, settings, record.seed)
@@ -111,7 +120,8 @@ def _fit(recipe: Recipe, record: RunRecord, cache: Cache, run: Run, memory: int 
     trained_on, validated_on = (np.array([posts[row].mark() for row in cache.dataset.rows(s)]) for s in _SPLITS)
     run.remember(Seen(trained_on, validated_on, predictions.labels, predictions.probabilities))
     parameters = sum(parameter.numel() for parameter in model.parameters())
-    run.finish(model.state_dict(), trainer.history, trainer.best_epoch, parameters)
+    scores = measure(predictions.labels, predictions.probabilities)
+    run.finish(model.state_dict(), trainer.history, trainer.best_epoch, scores, parameters)
 
 
 def _provenance() -> dict[str, str]:

@@ -27,6 +27,8 @@ def extract(
     limit: int | None = None,
     tokens: bool = False,
     precision: Literal["fp32", "int8"] | None = None,
+    cue_free: bool = False,
+    ocr: str | Path | None = None,
 ) -> list[Path]:
     """Encode posts, and return their caches: one for a file, and one for each benchmark in a folder."""
     _require("image_source", image_source, ("pixels", "tags", "none"))
@@ -44,6 +46,8 @@ def extract(
         limit=limit,
         tokens=tokens,
         precision=precision,
+        cue_free=cue_free,
+        ocr=Path(ocr) if ocr else None,
     )
     return extraction.extract(request).caches
 

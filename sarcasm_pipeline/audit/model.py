@@ -73,7 +73,9 @@ def audit_run(run: Run, path: Path, split: str, head: str | None) -> Audit:
         "calibration": _calibration(labels, whole, random),
     }
     name = describe(record.head, record.preset, record.overrides)
-    subject = f"{name}, seed {record.seed}, trained on {record.dataset}, scored on the {split} posts of {cache.dataset.name}"
+    subject = (
+        f"{name}, seed {record.seed}, trained on {record.dataset}, scored on the {split} posts of {cache.dataset.name}"
+    )
     return Audit("run", subject, list(_findings(measures)), measures)
 
 

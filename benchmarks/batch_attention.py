@@ -1,7 +1,7 @@
 """What attention across the batch is worth: `python -m benchmarks.batch_attention cache/mmsd2.h5`.
 
-RCLMuFN is trained twice, on shuffled batches: for each post, and with every attention layer reading the whole
-batch as one sequence, as it does when given 2-D tensors. Each is then scored in three ways.
+RCLMuFN is trained for each post on its own, and with every attention layer reading the whole batch as one
+sequence, as it does when given 2-D tensors. The second is trained on shuffled batches, and also on the file's own.
 """
 
 import copy
@@ -76,7 +76,7 @@ def trained_and_scored(head: type[Head], cache: Cache, recipe: Recipe, seed: int
         train.shuffled_batches = lambda size, _, random: _shuffled(train.batches(size), random)
     torch.manual_seed(seed)
     trainer = Trainer(model := Model(head, inputs, settings), settings, seed)
-    model.standardize(map(train.take, train.batches(256)))
+    trainer.start(train)
     epochs = []
     for number in range(settings.epochs):
         trainer.epoch(train, number)

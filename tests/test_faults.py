@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 from sarcasm_pipeline.runs.folder import Run
+from sarcasm_pipeline.store.index import read_cache
 from tests.process import Sarc
 from tests.support import features, sarc, sarc_json, write_csv
 
@@ -121,6 +122,13 @@ def test_two_extractions_into_one_cache_at_once(extract, posts, bert):
     assert (second.finish(), first.finish()) == (0, 0)
     assert sorted(features(CACHE)) == ["bert:text", "clip:pixels", "clip:text"]
     assert_whole((*extract, "--encoder", bert))
+
+
+def test_an_extraction_of_texts_keeps_the_pictures_that_another_has_just_added(posts, bert, resnet):
+    texts = Sarc("extract", "--encoder", bert, "--data", posts, pause=(SHARD, 2))
+    assert Sarc("extract", "--encoder", resnet, "--data", posts).finish() == texts.finish() == 0
+    assert sorted(features(CACHE)) == ["bert:text", "resnet:pixels"]
+    assert all(post.picture_key for post in read_cache(CACHE).dataset.posts)
 
 
 def test_training_while_another_process_extracts(cached, rows, posts, bert):

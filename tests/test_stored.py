@@ -12,25 +12,31 @@ from sarcasm_pipeline.store.index import read_cache
 from tests.support import ROOT, sarc, sarc_json
 
 
-@pytest.fixture(params=["format-1.zip"])
-def scores(request):
-    """Unpacks a cache with tokens, its encoder, and a run of each head. Gives each run's test probabilities."""
-    shutil.unpack_archive(ROOT / "tests" / "stored" / request.param)
+def unpack(version):
+    """A cache with its encoder, and runs. Gives each run's test probabilities."""
+    shutil.unpack_archive(ROOT / "tests" / "stored" / f"format-{version}.zip")
     return json.loads(Path("scores.json").read_text())
 
 
-def test_stored_runs_score_cached_and_new_posts_as_they_did(scores):
+@pytest.mark.parametrize(("version", "runs"), [(1, 12), (2, 3)])
+def test_stored_runs_score_cached_and_new_posts_as_they_did(version, runs):
+    scores = unpack(version)
     posts = [post for post in read_cache(Path("cache/posts.h5")).dataset.posts if post.split == "test"]
-    assert len(scores) == 12
+    texts, tags, ocr = ([getattr(post, name) for post in posts] for name in ("text", "tags", "ocr"))
+    assert len(scores) == runs
     for run, expected in scores.items():
         (result,) = sarc_json("eval", "--run", run, "--cache", "cache/posts.h5")["results"]
         cached = read_predictions(Path(result["runs"][0]["predictions"])).probabilities
-        live = Detector.from_pretrained(run).predict_proba([p.text for p in posts], tags=[p.tags for p in posts])
+        live = Detector.from_pretrained(run).predict_proba(texts, tags=tags, ocr=ocr)
         assert [*cached, *live] == pytest.approx(expected * 2, abs=5e-3), run
 
 
-def test_a_stored_cache_is_reused_and_stored_results_make_a_report(scores):
+@pytest.mark.parametrize(("version", "section"), [(1, "Results"), (2, "Audits")])
+def test_stored_features_and_runs_are_reused_and_stored_results_make_a_report(version, section):
+    unpack(version)
     flags = ("--encoder", "encoder", "--data", "posts.csv", "--image-source", "tags", "--tokens")
-    assert sarc_json("extract", *flags)["encoded"] == 0
-    assert "Left out" not in Path(sarc_json("report")["report"]).read_text()
-    assert "Following the latest run: multiview-clip" in sarc("eval", "--cache", "cache/posts.h5").stderr
+    assert sarc_json("cache", "verify")["ok"] and sarc_json("extract", *flags)["encoded"] == 0
+    page = Path(sarc_json("report")["report"]).read_text()
+    assert "Left out" not in page and f">{section}</h2>" in page
+    notes = sarc("eval", "--cache", "cache/posts.h5").stderr
+    assert "Following the latest run" in notes and "Reusing" in notes and "Training" not in notes

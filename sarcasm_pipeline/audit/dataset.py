@@ -29,6 +29,7 @@ def audit_dataset(path: Path) -> Audit:
     wrong = wrong_labels(cache)
     measures = {
         "posts": len(dataset.posts),
+        "sample": dataset.limit is not None,
         "splits": dataset.counts(),
         "duplicates": list(map(asdict, repeats)),
         "conflicts": list(map(asdict, conflicts)),
@@ -36,8 +37,7 @@ def audit_dataset(path: Path) -> Audit:
         "tokens": [asdict(one) for kind in KINDS for one in [t for t in tokens if t.kind == kind][:_TOKENS_OF_A_KIND]],
         "wrong_labels": wrong and asdict(wrong),
     }
-    subject = dataset.name + (" (a sample)" if dataset.limit else "")
-    return Audit("dataset", subject, list(_findings(shortcuts, repeats, conflicts)), measures)
+    return Audit("dataset", dataset.name, list(_findings(shortcuts, repeats, conflicts)), measures, (path,))
 
 
 def _findings(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import binomtest
 
-from sarcasm_pipeline.core.posts import Post
+from sarcasm_pipeline.core.posts import SPLITS, Post
 from sarcasm_pipeline.core.streams import Stream
 from sarcasm_pipeline.store.index import Cache
 from sarcasm_pipeline.store.reader import StreamReader
@@ -82,7 +82,7 @@ def _pairs(copies: Sequence[Post], split: str, also_in: str) -> list[tuple[Post,
 
 def _near(cache: Cache, stream: Stream, what: str) -> Iterator[Repeats]:
     reader, posts, random = StreamReader(cache, stream), cache.dataset.posts, np.random.default_rng(0)
-    rows = {split: np.array(cache.dataset.rows(split), dtype=int) for split in ("train", "valid", "test")}
+    rows = {split: np.array(cache.dataset.rows(split), dtype=int) for split in SPLITS}
     rows = {split: of[reader.lengths[of] > 0] for split, of in rows.items()}
     if not len(rows["train"]):
         return

@@ -71,7 +71,7 @@ def _cross_validated(cache: Cache, recipe: Recipe, labels: np.ndarray) -> np.nda
             train, held = load_examples(cache, inputs, [*map(np.flatnonzero, (fold != number, fold == number))], device)
             with reproducibly(number, device):
                 trainer = Trainer(Model(recipe.head.type, inputs, settings).to(device), settings, number)
-                trainer.model.standardize(map(train.take, train.batches(256)))
+                trainer.start(train)
                 for epoch in range(settings.epochs):
                     trainer.epoch(train, epoch)
                     advance(1)

@@ -22,27 +22,37 @@ from sarcasm_pipeline.training.scoring import named_heads
 
 MOST_POSTS = 5000
 _SHUFFLES = {"pictures shuffled": "picture", "texts shuffled": "text"}
+_FEWEST_OF_A_CLASS = 5
 _NOTABLE = 0.03  # Of macro F1
 _BADLY_CALIBRATED = 0.05
 
 
-def cache_of(run: Run, cache_dir: Path) -> Path:
+def _own_cache(run: Run, cache_dir: Path) -> Path | None:
     """The cache that `run` was trained on, or one of that name in `cache_dir`."""
     record = run.record()
-    places = [run.path / record.cache] if record.cache else []
-    for path in (*places, cache_dir / f"{record.dataset}.h5"):
-        if path.is_file():
-            return path.resolve()
-    raise InputError(f"The cache of {record.dataset} is not in {cache_dir}. Name the posts to score with --cache FILE.")
+    places = [*([run.path / record.cache] if record.cache else []), cache_dir / f"{record.dataset}.h5"]
+    return next((path.resolve() for path in places if path.is_file()), None)
 
 
-def audit_run(run: Run, path: Path, split: str, head: str | None) -> Audit:
-    cache, record, random = read_cache(path), run.record(), np.random.default_rng(0)
+def audit_run(run: Run, path: Path | None, cache_dir: Path, split: str, head: str | None) -> Audit:
+    record, own, random = run.record(), _own_cache(run, cache_dir), np.random.default_rng(0)
+    if not (path := path or own):
+        raise InputError(f"The cache of {record.dataset} is not in {cache_dir}. Name the posts with --cache FILE.")
+    cache = read_cache(path)
     probe = Probe(run, named_heads([run], head)[0], cache)
     rows = np.sort(random.permutation(split_rows(cache, split))[:MOST_POSTS])
     posts = [cache.dataset.posts[row] for row in rows]
-    train = [post for post in cache.dataset.posts if post.split == "train"]
-    labels, whole = np.array([post.label for post in posts]), probe.probabilities(rows, rows, {})
+    labels = np.array([post.label for post in posts])
+    if np.bincount(labels, minlength=2).min() < _FEWEST_OF_A_CLASS:
+        raise InputError(
+            f"An audit needs {_FEWEST_OF_A_CLASS} sarcastic and {_FEWEST_OF_A_CLASS} other posts or more, and the "
+            f"{split} split of {path} has {labels.sum()} and {len(labels) - labels.sum()}. Label more posts."
+        )
+    whole, seen, marks = probe.probabilities(rows, rows, {}), run.seen(), [post.mark() for post in posts]
+    learnt = set(seen.train.tolist())
+    candidates = (read_cache(own) if own and own != path.resolve() else cache).dataset.posts
+    if not (train := [post for post in candidates if post.mark() in learnt]):
+        note("The run's training posts are not at hand, so its cues and repeated texts are unknown. Try --cache-dir.")
 
     order = random.permutation(len(rows))
     others = np.roll(rows[order], 1)[np.argsort(order)]  # No post keeps its own.
@@ -56,18 +66,17 @@ def audit_run(run: Run, path: Path, split: str, head: str | None) -> Audit:
             note(f"Scoring with {name}: {len(rewritten):,} texts change.")
             changed[name] = len(rewritten), probe.probabilities(rows, rows, rewritten)
 
-    seen = run.seen()
-    leaked = np.isin([post.mark() for post in posts], np.concatenate([seen.train, seen.valid]))
     measures: dict[str, Any] = {
         "posts": len(posts),
         "split": split,
+        "sample": bool(record.limit or cache.dataset.limit),
         "image_source": record.image_source,
         "metrics": measure(labels, whole),
-        "seen_in_training": int(leaked.sum()) if split == "test" else 0,
+        "seen_in_training": seen.count(marks) if split == "test" else 0,
         "changes": [_compared(name, count, labels, scores, whole) for name, (count, scores) in changed.items()],
         "slices": [
             {"name": name, "posts": int(of.sum()), "sarcastic": labels[of].mean(), **measure(labels[of], whole[of])}
-            for name, of in _slices(posts, train, np.isin([post.mark() for post in posts], seen.train)).items()
+            for name, of in _slices(posts, train, np.isin(marks, seen.train)).items()
             if of.any() and not of.all()
         ],
         "calibration": _calibration(labels, whole, random),
@@ -76,7 +85,7 @@ def audit_run(run: Run, path: Path, split: str, head: str | None) -> Audit:
     subject = (
         f"{name}, seed {record.seed}, trained on {record.dataset}, scored on the {split} posts of {cache.dataset.name}"
     )
-    return Audit("run", subject, list(_findings(measures)), measures)
+    return Audit("run", subject, list(_findings(measures)), measures, (path, run.path))
 
 
 def _compared(name: str, count: int, labels: np.ndarray, changed: np.ndarray, whole: np.ndarray) -> dict[str, Any]:

@@ -4,18 +4,16 @@ from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
-import torch
 
-from sarcasm_pipeline.core.device import autocast, default_device
+from sarcasm_pipeline.core.device import default_device
 from sarcasm_pipeline.core.threads import chunks
 from sarcasm_pipeline.encoders.live import LiveEncoders
 from sarcasm_pipeline.heads.registry import HeadKind
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.store.index import Cache
 from sarcasm_pipeline.store.reader import StreamReader
-from sarcasm_pipeline.training.examples import Padded
 from sarcasm_pipeline.training.roles import same_inputs
-from sarcasm_pipeline.training.scoring import load_model
+from sarcasm_pipeline.training.scoring import load_model, score_vectors
 
 _POSTS_AT_ONCE = 512
 
@@ -42,9 +40,7 @@ class Probe:
                 for stream, encoded in self._encoders.encode(prepared, self._text_streams).vectors.items():
                     for place, values in zip(new, encoded, strict=True):
                         vectors[stream][place] = values
-            with torch.inference_mode(), autocast(self._device):
-                output = self._model([Padded.of(vectors[one.stream], one.width, self._device) for one in self._inputs])
-            parts.append(self._model.probabilities(output.logits).cpu().numpy())
+            parts.append(score_vectors(self._model, self._inputs, vectors)[0])
         return np.concatenate(parts)
 
     @cached_property

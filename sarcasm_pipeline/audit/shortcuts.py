@@ -11,13 +11,12 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 
 from sarcasm_pipeline.audit.tokens import Token, tokens_of
-from sarcasm_pipeline.core.cues import cues_of, has_emoji, has_hashtag
-from sarcasm_pipeline.core.posts import SPLITS, Post
+from sarcasm_pipeline.core.cues import cues_of, has_emoji, has_hashtag, is_hashtag
+from sarcasm_pipeline.core.posts import CLASSES, SPLITS, Post
 
 BLOCK = 32
 _LEAST_GAIN = 0.05  # Over chance
 _SIGNIFICANCE = 0.001
-_CLASSES = ("not sarcastic", "sarcastic")
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ class _Judge:
 
     def guesses(self, name: str, rule: str, guesses: np.ndarray, rates: list[float] | None = None) -> Shortcut:
         """Found if, on held-out posts, the balanced accuracy clearly beats 50%: that also holds for a rare class."""
-        judged = self.train if self.train.all() else ~self.train
+        judged = ~self.train if len(set(self.labels[~self.train])) > 1 else self.train
         counts = np.bincount(2 * self.labels[judged] + guesses[judged], minlength=4).reshape(2, 2)
         balanced = (counts.diagonal() / counts.sum(1).clip(1)).mean()
         found = balanced >= 0.5 + _LEAST_GAIN and fisher_exact(counts, alternative="greater").pvalue < _SIGNIFICANCE
@@ -71,7 +70,7 @@ class _Judge:
             return None
         rates = [float(has[self.train & (self.labels == label)].mean()) for label in (0, 1)]
         label = int(rates[1] >= rates[0])
-        return self.guesses(name, f"{_CLASSES[label]} if it {words}", has == label, rates)
+        return self.guesses(name, f"{CLASSES[label]} if it {words}", has == label, rates)
 
     def file_order(self) -> Shortcut:
         """A block's majority flatters itself, so chance is what it scores on shuffled posts."""
@@ -101,7 +100,7 @@ def _id_range(judge: _Judge, posts: Sequence[Post]) -> Shortcut:
     start, end = sorted((int(sums[:-1].argmin()), int(sums[:-1].argmax())))
     label, first, last = int(sums[end] > sums[start]), train[start], train[end - 1]
     inside = (rank >= rank[first]) & (rank <= rank[last])
-    rule = f"{_CLASSES[label]} if its id is from {posts[first].id!r} to {posts[last].id!r}"
+    rule = f"{CLASSES[label]} if its id is from {posts[first].id!r} to {posts[last].id!r}"
     return judge.guesses("id range", rule, inside == label)
 
 
@@ -116,7 +115,7 @@ def _surface_traits(post: Post) -> Iterator[str]:
     text = post.words("text")
     yield from (cues := cues_of(text.casefold()))
     yield from re.findall(r"[!?.,:;\"'()*]", text)
-    hashtags = sum(cue[0] == "#" for cue in cues)
+    hashtags = sum(map(is_hashtag, cues))
     counts = {
         "hashtags": hashtags,
         "emoji": len(cues) - hashtags,

@@ -7,7 +7,7 @@ from math import sqrt
 
 import regex
 
-from sarcasm_pipeline.core.cues import cues_of, strip_cues
+from sarcasm_pipeline.core.cues import cues_of, is_hashtag, strip_cues
 from sarcasm_pipeline.core.posts import Post
 
 KINDS = ("word", "hashtag", "emoji")
@@ -27,7 +27,7 @@ class Token:
 def tokens_of(post: Post) -> dict[str, str]:
     """Each distinct token of a post, with its kind."""
     text = post.words("text").casefold()
-    cues = {cue: "hashtag" if cue[0] == "#" else "emoji" for cue in cues_of(text)}
+    cues = {cue: "hashtag" if is_hashtag(cue) else "emoji" for cue in cues_of(text)}
     return dict.fromkeys(_WORD.findall(strip_cues(text)), "word") | cues
 
 

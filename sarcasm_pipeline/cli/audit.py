@@ -28,16 +28,15 @@ def audit(
     from sarcasm_pipeline.runs.folder import Run
 
     if run:
-        from sarcasm_pipeline.audit.model import audit_run, cache_of
+        from sarcasm_pipeline.audit.model import audit_run
 
-        cache = cache or cache_of(Run(run), cache_dir)
-        done = audit_run(Run(run), cache, split or "test", head)
+        done = audit_run(Run(run), cache, cache_dir, split or "test", head)
     else:
         from sarcasm_pipeline.audit.dataset import audit_dataset
 
         assert cache
         done = audit_dataset(cache)
-    save_audit(runs_dir, done, [cache, run] if run else [cache])
+    save_audit(runs_dir, done)
     return Reply(
         done.to_json(), [*audit_tables(done), f"\n{done.verdict}", *(f"- {one.text}" for one in done.findings)]
     )

@@ -41,13 +41,13 @@ def prune(cache_dir: Path, yes: bool) -> Reply:
     if any(path.suffix == ".h5" for path in unused.files):
         note("An interrupted extraction's shards count as unused. To keep them, finish it first.")
     agreed = unused.files and (yes or (sys.stdin.isatty() and click.confirm("Remove these?", err=True)))
-    removed = prune(cache_dir, unused.files).files.keys() & unused.files.keys() if agreed else set()
+    removed = prune(cache_dir, unused.files).removed if agreed else []
     counted = removed if agreed else unused.files
     size = sum(unused.files[path] for path in counted)
     what = f"{len(counted):,} unused files, {size / 1e6:,.1f} MB"
     lines = [f"Removed {what}." if agreed else f"Found {what}." + " --yes removes them." * bool(counted)]
     lines += ["An extraction is running, and its encoders' shards were left alone."] * unused.busy
-    document = {"unused": list(map(str, unused.files)), "removed": sorted(map(str, removed)), "bytes": size}
+    document = {"unused": list(map(str, unused.files)), "removed": list(map(str, removed)), "bytes": size}
     return Reply({**document, "extraction_running": unused.busy}, lines)
 
 

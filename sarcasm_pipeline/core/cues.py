@@ -8,16 +8,20 @@ _CUE = regex.compile(rf"(?<![\w&])(?:# ?\w+)+|\bemoji_\d+\b|{EMOJI}")
 
 
 def cues_of(text: str) -> list[str]:
-    """As they stand in `text`. Those that start with # are hashtags."""
-    return [cue for found in _CUE.findall(text) for cue in regex.split(r"(?<=.)(?=#(?!\ufe0f))", found)]
+    """As they stand in `text`."""
+    return [cue for found in _CUE.findall(text) for cue in regex.split(r"(?<=.)(?=#)", found)]
+
+
+def is_hashtag(cue: str) -> bool:
+    return cue.startswith("#")
 
 
 def has_hashtag(text: str) -> bool:
-    return any(cue[0] == "#" for cue in cues_of(text))
+    return any(map(is_hashtag, cues_of(text)))
 
 
 def has_emoji(text: str) -> bool:
-    return any(cue[0] != "#" for cue in cues_of(text))
+    return not all(map(is_hashtag, cues_of(text)))
 
 
 def strip_cues(text: str) -> str:
@@ -26,4 +30,4 @@ def strip_cues(text: str) -> str:
 
 def without_cues(text: str) -> str:
     """A text of nothing but cues keeps its hashtags' words."""
-    return strip_cues(text) or " ".join(cue.lstrip("# ") for cue in cues_of(text) if cue[0] == "#")
+    return strip_cues(text) or " ".join(cue.lstrip("# ") for cue in cues_of(text) if is_hashtag(cue))

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from sarcasm_pipeline.core.cues import without_cues
 
 SPLITS = ("train", "valid", "test")
+CLASSES = ("not sarcastic", "sarcastic")  # By label
 
 # A view is one input that a post offers to an encoder. Each stands for the text or the image side.
 VIEW_SIDES = {"text": "text", "pixels": "image", "tags": "image", "cue-free": "text", "ocr": "image"}

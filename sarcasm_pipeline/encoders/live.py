@@ -14,9 +14,9 @@ from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.streams import Stream
 from sarcasm_pipeline.core.threads import chunks
 from sarcasm_pipeline.encoders.checkpoints import folder_revision
+from sarcasm_pipeline.encoders.factory import open_tower
 from sarcasm_pipeline.encoders.text import TextTower
 from sarcasm_pipeline.encoders.tower import Feature
-from sarcasm_pipeline.encoders.towers import open_tower
 
 # A tower, by the digest of its fingerprint without the pooling, and the view that it is given.
 Slot = tuple[str, str]

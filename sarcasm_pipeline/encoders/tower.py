@@ -49,8 +49,8 @@ class Tower(Generic[Input]):
         self._most: int | None = None  # The largest batch that fits, once one has not.
         if self._local and folder_revision(Path(source)) != fingerprint.revision:
             raise InputError(
-                f"The model folder {source} has changed or is not here. Name a copy of it with --encoder FOLDER. "
-                "In `sarc extract`, deleting the cache's .h5 index drops its streams instead."
+                f"The model folder {source} has changed or is not here. Name a copy of it with --encoder FOLDER: to "
+                "this command, or first to `sarc extract`. Deleting a cache's .h5 index drops its streams instead."
             )
         # Without this, loading a checkpoint that has only a .bin file sends the hub a conversion request.
         os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")

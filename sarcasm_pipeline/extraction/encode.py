@@ -9,7 +9,7 @@ import torch
 
 from sarcasm_pipeline.core.errors import SarcError
 from sarcasm_pipeline.core.progress import note, progress
-from sarcasm_pipeline.encoders.towers import open_tower
+from sarcasm_pipeline.encoders.factory import open_tower
 from sarcasm_pipeline.extraction.jobs import Job
 from sarcasm_pipeline.extraction.shard_worker import ShardWorker, Step
 from sarcasm_pipeline.store.shards import DTYPE

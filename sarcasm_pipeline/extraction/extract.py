@@ -26,7 +26,7 @@ from sarcasm_pipeline.workers.crew import Crew
 _NO_CONTENT = {
     "text": "a text. Fill in the `text` column",
     "cue-free": "a text besides its emoji",
-    "ocr": "a text from its picture. Repeat --ocr FILE, or fill in the `ocr` column",
+    "ocr": "a text in the --ocr file. Choose one --dataset",
     "pixels": "a picture. Add an `image` column, or use --image-source tags or none",
     "tags": "image tags. Add an `image_tags` column or, for the benchmarks, put MMSD's repository under "
     "--data: its extract/extract_all has them",
@@ -156,7 +156,9 @@ def _inspect_caches(datasets: Sequence[Dataset], request: Request) -> tuple[dict
                 f"{path} was made from {before}, and now gets the posts of {request.data}. "
                 "To keep both, give each its own --cache-dir."
             )
-        had[dataset.name] = list(cache.streams)
+        # Where --ocr is not repeated, the index keeps those streams as they are, if the posts are the same.
+        has_ocr = any(post.has("ocr") for post in dataset.posts)
+        had[dataset.name] = [stream for stream in cache.streams if has_ocr or stream.view != "ocr"]
         if any(stream.view == "pixels" for stream in cache.streams):
             sound.update(post.picture_key for post in cache.dataset.posts)
     return had, sound

@@ -14,17 +14,17 @@ from sarcasm_pipeline.core.posts import Picture, content_key
 from sarcasm_pipeline.core.streams import Fingerprint, Stream
 from sarcasm_pipeline.core.threads import map_ahead
 from sarcasm_pipeline.data.pictures import BadPicture, decode_picture, read_pictures
+from sarcasm_pipeline.encoders.factory import open_tower
 from sarcasm_pipeline.encoders.image import ImageTower
 from sarcasm_pipeline.encoders.text import TextTower
 from sarcasm_pipeline.encoders.tower import Feature
-from sarcasm_pipeline.encoders.towers import open_tower
 from sarcasm_pipeline.extraction.jobs import ShardTask
 from sarcasm_pipeline.store.shards import write_shard
 
 
 @dataclass
 class Step:
-    """What became of one batch."""
+    """What became of one batch, or of a whole job."""
 
     encoded: int = 0
     truncated: int = 0

@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-import torch
 from PIL import Image
 
-from sarcasm_pipeline.core.device import autocast, default_device
+from sarcasm_pipeline.core.device import default_device
 from sarcasm_pipeline.core.errors import InputError, SarcError
 from sarcasm_pipeline.core.posts import Picture, clean_text
 from sarcasm_pipeline.core.streams import image_source
@@ -20,8 +19,7 @@ from sarcasm_pipeline.data.pictures import BadPicture, decode_picture, read_pict
 from sarcasm_pipeline.data.records import MAX_CHARACTERS
 from sarcasm_pipeline.encoders.live import LiveEncoders, Prepared
 from sarcasm_pipeline.runs.folder import Run
-from sarcasm_pipeline.training.examples import Padded
-from sarcasm_pipeline.training.scoring import decision_threshold, load_model, named_heads
+from sarcasm_pipeline.training.scoring import decision_threshold, load_model, named_heads, score_vectors
 
 POSTS_AT_ONCE = 512
 _PICTURES_AT_ONCE = 64
@@ -103,18 +101,13 @@ class Ensemble:
         return chunks(map(read, items), POSTS_AT_ONCE)
 
     def score(self, posts: Sequence[Prepared]) -> Scored:
-        probabilities, extras = [], []
         with self._lock:
             encoded = self.encoders.encode(posts, self._streams)
-            for record, model in zip(self.records, self._models, strict=True):
-                stored = [Padded.of(encoded.vectors[one.stream], one.width, self._device) for one in record.inputs]
-                with torch.inference_mode(), autocast(self._device):
-                    output = model(stored)
-                probabilities.append(model.probabilities(output.logits).cpu().numpy())
-                extras.append({name: values.float().cpu().numpy() for name, values in output.extras.items()})
+            runs = zip(self._models, self.records, strict=True)
+            probabilities, extras = zip(*(score_vectors(m, r.inputs, encoded.vectors) for m, r in runs), strict=True)
         if np.isnan(probabilities).any():
             raise SarcError("The run's scores are not numbers. Check its encoders, and train it again.")
-        return Scored(np.mean(probabilities, axis=0), extras, encoded.truncated)
+        return Scored(np.mean(probabilities, axis=0), list(extras), encoded.truncated)
 
     def verdict(self, scored: Scored, number: int, notes: Sequence[str]) -> dict[str, Any]:
         probability, notes = (

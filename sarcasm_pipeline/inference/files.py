@@ -28,7 +28,7 @@ from sarcasm_pipeline.workers.crew import Crew
 OWN_COLUMNS = ("id", "probability", "label", "notes", "error")
 
 Prediction = dict[str, Any]
-RowTask = tuple[int, Row, str | None]  # Its number, and its text from an --ocr file
+RowTask = tuple[int, Row, Any]  # With its number, and the text inside its picture
 
 
 def passed_through(file: PostFile) -> dict[str, str]:
@@ -49,14 +49,24 @@ def score_file(
 ) -> Iterator[Prediction]:
     """One prediction for each row, in order, then a summary. It fails at the end if no row could be scored."""
     threshold = opening.threshold()
-    if ocr is None and "ocr" not in file.fields and any("ocr" in Run(run).record().encoders for run in opening.runs):
-        note("The run also reads the text inside pictures. Without --ocr FILE or an `ocr` column, it sees none.")
+    reads_ocr = any("ocr" in Run(run).record().encoders for run in opening.runs)
+    if ocr is not None and not reads_ocr:
+        raise InputError("The run does not read the text inside pictures. Leave out --ocr, or train with ocr=true.")
+    crew.require([*opening.runs, file.image_dir])
+    with_ocr = 0
+
+    def tasks() -> Iterator[RowTask]:
+        nonlocal with_ocr
+        for number, row in enumerate(file.rows, 1):
+            inside = _ocr_of(file, row, number, ocr or {}) if reads_ocr else None
+            with_ocr += bool(inside)
+            yield number, row, inside
+
     hire = functools.partial(_RowWorker, opening.absolute() if crew.remote else opening, replace(file, rows=iter(())))
-    tasks = ((number, row, _ocr_of(file, row, number, ocr)) for number, row in enumerate(file.rows, 1))
     tally: Counter[str] = Counter()
     error = "It has no rows."
     with progress("Scoring", None, "posts", show_progress) as advance:
-        for prediction in crew.work(hire, tasks, together=POSTS_AT_ONCE):
+        for prediction in crew.work(hire, tasks(), together=POSTS_AT_ONCE):
             if prediction["error"] and not tally["errors"]:
                 error = prediction["error"]
             tally.update(["errors" if prediction["error"] else "scored", *prediction["notes"]])
@@ -65,13 +75,16 @@ def score_file(
             yield prediction
     if not tally["scored"]:
         raise InputError(f"No post in {file.path} could be scored. {error}")
+    if reads_ocr and not with_ocr:
+        note("The run also reads the text inside pictures, and no post had any. Check the ids in --ocr, or the column.")
     note(", ".join(f"{name}: {count:,}" for name, count in tally.items()) + f"; threshold {threshold:.3g}")
 
 
-def _ocr_of(file: PostFile, row: Row, number: int, ocr: Mapping[str, str] | None) -> str | None:
+def _ocr_of(file: PostFile, row: Row, number: int, ocr: Mapping[str, str]) -> Any:
+    """From the --ocr file, or else the row's own cell."""
+    cells = file.by_field(row).cells
     with suppress(ValueError):  # The worker reports a faulty id.
-        return ocr.get(id_of(file.by_field(row).cells, number)) if ocr else None
-    return None
+        return ocr.get(id_of(cells, number), cells.get("ocr"))
 
 
 class _RowWorker:
@@ -93,14 +106,13 @@ class _RowWorker:
         cells = self._file.by_field(row).cells
         prediction = dict.fromkeys(OWN_COLUMNS) | {"id": str(cells.get("id", number) or ""), "notes": []}
         prediction |= {name: _plain(row.cells.get(column)) for column, name in self._names.items()}
-        views = self._ensemble.views
         try:
             if row.problem:
                 raise ValueError(row.problem)
             prediction["id"] = id_of(cells, number)
-            picture = picture_of(cells, self._file.image_dir) if views != ["text"] else None
+            picture = picture_of(cells, self._file.image_dir) if self._ensemble.views != ["text"] else None
             image = picture.path if isinstance(picture, Picture) else picture.data if picture else None
-            inside = (text_of(cells, "ocr") if ocr is None else ocr) if "ocr" in views else ""
+            inside = text_of({"ocr": ocr}, "ocr")
             post = self._ensemble.read(text_of(cells, "text"), image, text_of(cells, "image_tags"), inside)
         except (ValueError, InputError) as problem:
             return prediction | {"error": f"{row.where}: {problem}"}, None

@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from sarcasm_pipeline.core.posts import SPLITS
+from sarcasm_pipeline.core.posts import CLASSES, SPLITS
 from sarcasm_pipeline.report.tables import Table
 from sarcasm_pipeline.runs.audits import Audit
 
 _SUSPECTS_SHOWN = 10
 _LONGEST_TEXT = 100
-_LABELS = ("not sarcastic", "sarcastic")
 
 
 def audit_tables(audit: Audit) -> list[Table]:
@@ -58,7 +57,7 @@ def _dataset(measures: dict[str, Any]) -> Iterator[Table]:
     yield Table("Telling tokens", ["kind", "token", "posts", "percent sarcastic", "z"], rows, notes, range(2, 5))
     if wrong := measures["wrong_labels"]:
         rows = [
-            [one["id"], one["split"], _LABELS[one["label"]], f"{one['probability']:.3f}", _cut(one["text"])]
+            [one["id"], one["split"], CLASSES[one["label"]], f"{one['probability']:.3f}", _cut(one["text"])]
             for one in wrong["posts"][:_SUSPECTS_SHOWN]
         ]
         notes = [

@@ -16,11 +16,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from sklearn.decomposition import PCA
 
+from sarcasm_pipeline.core.posts import CLASSES
 from sarcasm_pipeline.metrics import outcomes
 from sarcasm_pipeline.runs.predictions import Predictions, fused_rows
 from sarcasm_pipeline.runs.results import Result
 
-CLASSES = ("not sarcastic", "sarcastic")
 _COLOURS = ("#0072b2", "#d55e00")
 _DPI = 150
 _STYLE: Any = {

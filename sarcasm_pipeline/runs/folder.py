@@ -1,7 +1,7 @@
 """A run's folder: its record, history, checkpoint and weights."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -34,6 +34,10 @@ class Seen:
     valid_labels: np.ndarray
     valid_probabilities: np.ndarray
 
+    def count(self, marks: Sequence[int]) -> int:
+        """How many of these posts it was trained or validated on."""
+        return int(np.isin(marks, np.concatenate([self.train, self.valid])).sum())
+
 
 @dataclass(frozen=True)
 class Run:
@@ -65,9 +69,10 @@ class Run:
             self._refuse_other_content(record)
             if not self.exists():
                 self._write_record(record)
-            for leftover in self.path.glob(SCRATCH_NAME):  # Of a killed training
-                leftover.unlink()
-            yield self.record()
+            if (held := self.record()).outcome is None:
+                for leftover in self.path.glob(SCRATCH_NAME):  # Of a killed training
+                    leftover.unlink()
+            yield held
         finally:
             lock.release()
 

@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,6 +16,7 @@ from filelock import FileLock
 from sarcasm_pipeline.core.errors import DamagedError, InputError, SarcError
 from sarcasm_pipeline.core.files import atomic, check_format, relative_path
 from sarcasm_pipeline.core.posts import Dataset, Picture, Post, Skipped
+from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.streams import LOCAL, Stream
 from sarcasm_pipeline.store.shards import Shelf
 
@@ -81,9 +83,9 @@ def read_cache(path: Path) -> Cache:
 
 
 def write_cache(cache: Cache) -> None:
-    """Replace the index whole, keeping streams that another process has added for the same posts."""
+    """Replace the index whole. Streams that another process has added are kept, if they fit these posts."""
     with _lock(cache.path):
-        _write(replace(cache, streams=cache.streams | _added_meanwhile(cache)))
+        _write(_with_stored_streams(cache))
 
 
 def add_streams(cache: Cache) -> None:
@@ -111,22 +113,34 @@ def _write(cache: Cache) -> None:
             file.create_dataset(name, data=values, dtype=h5py.string_dtype() if _strings(values) else None)
 
 
-def _added_meanwhile(cache: Cache) -> dict[Stream, Placement]:
-    if not cache.path.exists():
-        return {}
+def _with_stored_streams(cache: Cache) -> Cache:
     try:
-        stored = read_cache(cache.path)
+        stored = read_cache(cache.path) if cache.path.exists() else cache
     except DamagedError:
-        return {}
+        return cache
     names = {stream.name for stream in cache.streams}
-    theirs, ours = stored.dataset.posts, cache.dataset.posts
-    return {
-        stream: placement
-        for stream, placement in stored.streams.items()
-        if stream.name not in names
-        and len(theirs) == len(ours)
-        and all(one.key(stream.view) == other.key(stream.view) for one, other in zip(theirs, ours, strict=True))
-    }
+    for stream, placement in stored.streams.items():
+        if stream.name not in names:
+            known = _with_view(cache, stored, stream.view)
+            pairs = zip_longest(known.dataset.posts, stored.dataset.posts)
+            if all(ours and theirs and ours.key(stream.view) == theirs.key(stream.view) for ours, theirs in pairs):
+                cache = replace(known, streams={**cache.streams, stream: placement})
+            else:
+                note(f"{stream.name} is of other posts, and is dropped from {cache.path}. Extract it again to keep it.")
+    return cache
+
+
+def _with_view(cache: Cache, stored: Cache, view: str) -> Cache:
+    """Posts whose pictures were not read, or that came without --ocr, take what `stored` knows of the same posts."""
+    name, posts = {"pixels": "picture_key", "ocr": "ocr"}.get(view), cache.dataset.posts
+    if not name or any(post.has(view) for post in posts):
+        return cache
+    pairs = list(zip_longest(posts, stored.dataset.posts))
+    if not all(ours and theirs and (ours.id, ours.picture) == (theirs.id, theirs.picture) for ours, theirs in pairs):
+        return cache
+    posts = [replace(ours, **{name: getattr(theirs, name)}) for ours, theirs in pairs]
+    origin = {flag: path for flag, path in stored.origin.items() if flag == f"--{view}"} | cache.origin
+    return replace(cache, dataset=replace(cache.dataset, posts=posts), origin=origin)
 
 
 def _to_arrays(cache: Cache) -> tuple[str, Arrays]:

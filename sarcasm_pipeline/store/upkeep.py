@@ -16,7 +16,7 @@ from sarcasm_pipeline.store.shards import SHARD_NAME, read_layout
 @dataclass(frozen=True)
 class Problem:
     path: str
-    state: str  # "missing" or "damaged"
+    state: str  # "missing", "damaged" or "unreadable"
     fix: str
 
 
@@ -30,6 +30,7 @@ class Verified:
 @dataclass(frozen=True)
 class Unused:
     files: dict[Path, int]  # With their sizes
+    removed: list[Path]
     busy: bool  # Whether an extraction is running, whose shelves were left alone
 
 
@@ -41,6 +42,9 @@ def verify(cache_dir: Path) -> Verified:
             cache = read_cache(path)
         except DamagedError:
             problems.append(Problem(str(path), "damaged", "the `sarc extract` that made it, with all its encoders"))
+            continue
+        except InputError as error:  # Another program's file, or one from a later release
+            problems.append(Problem(str(path), "unreadable", f"it again once this is put right: {error}"))
             continue
         for stream, placement in cache.streams.items():
             fixes = dict.fromkeys((cache_dir / name for name in placement.shards), line_for(cache, stream)) | fixes
@@ -66,10 +70,9 @@ def prune(cache_dir: Path, agreed: Container[Path] = ()) -> Unused:
         paths = [path for path in on_shelves if path not in used and path.parent.name not in busy]
         paths += [] if busy else cache_dir.glob(SCRATCH_NAME)
         files = {path: path.stat().st_size for path in sorted(paths)}
-        for path in files:
-            if path in agreed:
-                path.unlink()
-    return Unused(files, bool(busy))
+        for path in (removed := [path for path in files if path in agreed]):
+            path.unlink()
+    return Unused(files, removed, bool(busy))
 
 
 def _used_shards(cache_dir: Path) -> set[Path]:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from sarcasm_pipeline.core.device import default_device
@@ -47,7 +46,6 @@ def evaluate_runs(
         scored.append(SeedResult(run.record().seed, str(run.path), str(run.path / name), metrics))
     posts = [cache.dataset.posts[row] for row in cache.dataset.rows(split)]
     marks = [post.mark() for post in posts]
-    seen = runs[0].seen()
     return Result(
         protocol=protocol_name(record.dataset, cache.dataset.name),
         head=record.head,
@@ -59,7 +57,7 @@ def evaluate_runs(
         data_digest=json_digest([record.counts, marks, [post.label for post in posts]]),
         recipe_digest=replace(record, seed=0).identity,
         posts=len(posts),
-        seen_in_training=int(np.isin(marks, np.concatenate([seen.train, seen.valid])).sum()) if split == "test" else 0,
+        seen_in_training=runs[0].seen().count(marks) if split == "test" else 0,
         skipped=cache.dataset.skipped_in(split),
         skipped_in_training=record.skipped,
         sample=bool(record.limit or cache.dataset.limit),

@@ -1,5 +1,6 @@
 """What the user asked to train or compare, with the gaps filled from the latest `sarc train`."""
 
+import functools
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -31,7 +32,8 @@ class Choices:
     def recipes(self, heads: Sequence[str]) -> list[Recipe]:
         """Each is NAME or NAME@PRESET. A --role goes to the heads that have it, so one-sided ones can join in."""
         named = (re.fullmatch(r"(.*?)(?:@([\w-]+))?", head, re.DOTALL) for head in dict.fromkeys(heads))
-        wanted = list(dict.fromkeys((find_head(one[1]), one[2] or self.preset or "fast") for one in named if one))
+        find = functools.cache(find_head)  # A file that is run twice gives two classes.
+        wanted = list(dict.fromkeys((find(one[1]), one[2] or self.preset or "fast") for one in named if one))
         kinds = {kind for kind, _ in wanted}
         if len({kind.name for kind in kinds}) < len(kinds):
             raise InputError("Two of the heads have the same file and class name. Rename one.")

@@ -44,8 +44,8 @@ class Trainer:
         """Train, from the run's checkpoint if it has one, and leave the model at its best epoch, ready for use."""
         if checkpoint := run.checkpoint():
             self._restore(*checkpoint)
-        elif self.settings.standardize:
-            self.model.standardize(map(train.take, train.batches(256)))
+        else:
+            self.start(train)
         left = (self.settings.epochs - len(self.history)) * (len(train) + train.repeats(self.settings.least_share)[1])
         with progress("  training", left, "posts") as advance:
             while not self._done():
@@ -61,6 +61,11 @@ class Trainer:
         if self.model.neighbours is not None:
             self._remember(self.model.neighbours, train)
             self._validate(valid)  # The vote needs a calibration of its own.
+
+    def start(self, train: Examples) -> None:
+        """What comes before the first epoch."""
+        if self.settings.standardize:
+            self.model.standardize(map(train.take, train.batches(256)))
 
     def epoch(self, train: Examples, number: int, advance: Callable[[int], None] = lambda posts: None) -> float:
         """One pass, and its mean loss. It is seeded by its own number, so a checkpoint needs no random state."""

@@ -44,8 +44,11 @@ class Neighbours(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         """The log-odds of the weighted vote, [posts]."""
         with torch.autocast(self.keys.device.type, enabled=False):
-            cosines, nearest = (self._key(batch) @ self.keys.T).topk(min(_NEIGHBOURS, len(self.keys)))
-            return ((_SHARPNESS * cosines).softmax(1) * self.labels[nearest]).sum(1).logit(1 - _SUREST)
+            cosines = self._key(batch) @ self.keys.T
+            # All that tie with the last neighbour vote too, or the training file's order would choose among them.
+            least = cosines.topk(min(_NEIGHBOURS, len(self.keys))).values[:, -1:] - 1e-5
+            weights = cosines.masked_fill_(cosines < least, -torch.inf).mul_(_SHARPNESS).softmax(1)
+            return (weights @ self.labels).logit(1 - _SUREST)
 
     def _key(self, batch: Batch) -> Tensor:
         sides = [

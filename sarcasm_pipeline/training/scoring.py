@@ -1,7 +1,7 @@
 """Run a model over the posts of a split."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,13 +12,14 @@ from torch import Tensor
 from sarcasm_pipeline.core.device import autocast
 from sarcasm_pipeline.core.errors import InputError, SarcError
 from sarcasm_pipeline.core.files import list_digest
+from sarcasm_pipeline.core.streams import Stream
 from sarcasm_pipeline.heads.registry import HeadKind, find_head, stored_head
 from sarcasm_pipeline.metrics import THRESHOLD, threshold_for
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.predictions import Predictions, fused_rows
 from sarcasm_pipeline.runs.record import Input
 from sarcasm_pipeline.store.index import Cache
-from sarcasm_pipeline.training.examples import Examples
+from sarcasm_pipeline.training.examples import Examples, Padded
 from sarcasm_pipeline.training.model import Model
 
 _BATCH_SIZE = 256
@@ -86,6 +87,17 @@ def score(model: Model, examples: Examples, view: int = 0) -> Scores:
     if not scores.logits.isfinite().all():
         raise SarcError("The head's scores are not finite. Train with a lower --set learning_rate=….")
     return scores
+
+
+def score_vectors(
+    model: Model, inputs: Sequence[Input], vectors: Mapping[Stream, Sequence[np.ndarray | None]]
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """The probabilities and extras of posts that are given as each one's vectors in each stream."""
+    device = model.calibration.device
+    with torch.inference_mode(), autocast(device):
+        output = model([Padded.of(vectors[one.stream], one.width, device) for one in inputs])
+    extras = {name: values.float().cpu().numpy() for name, values in output.extras.items()}
+    return model.probabilities(output.logits).cpu().numpy(), extras
 
 
 def predict(model: Model, examples: Examples) -> Predictions:

@@ -1,6 +1,6 @@
 """Hand tasks to workers. The same worker code runs in this process and on Ray."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -28,6 +28,9 @@ class Crew:
 
     def share(self, folder: Path) -> None:
         """Make sure that what a worker writes into `folder` arrives here."""
+
+    def require(self, paths: Sequence[Path]) -> None:
+        """Make sure that every worker is this release, and finds `paths`."""
 
     def work(self, hire: Callable[[], Worker[Task, Done]], tasks: Iterable[Task], together: int = 1) -> Iterator[Done]:
         """What workers made by `hire` yield, in the order of `tasks`. A remote one takes `together` at a time.

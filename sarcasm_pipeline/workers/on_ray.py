@@ -4,7 +4,7 @@ import logging
 import os
 import sys
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, redirect_stdout
 from functools import cached_property
 from importlib.util import find_spec
@@ -48,13 +48,16 @@ class RayCrew(Crew):
     def share(self, folder: Path) -> None:
         with scratch_file(folder.resolve()) as mark:
             mark.touch()
-            found = self._wait(lambda: self._ray.get([actor.inspect.remote(mark) for actor in self._actors]))
-        for seen, version in found:
+            self.require([mark])
+
+    def require(self, paths: Sequence[Path]) -> None:
+        asked = [actor.inspect.remote([path.resolve() for path in paths]) for actor in self._actors]
+        for version, absent in self._wait(lambda: self._ray.get(asked)):
             if version != VERSION:
                 raise InputError(f"A worker has sarc {version}, and this is {VERSION}. Install the same everywhere.")
-            if not seen:
+            if absent:
                 raise InputError(
-                    f"A worker does not see {folder.resolve()}. Put it on a file system that every machine of the "
+                    f"A worker does not see {absent[0]}. Put that folder on a file system that every machine of the "
                     "cluster mounts at the same path."
                 )
 
@@ -134,7 +137,7 @@ class RayCrew(Crew):
 
 
 def _divide(machines: list[dict[str, float]], count: int | None) -> tuple[int, dict[str, int]]:
-    """How many workers there are, and what each gets: one GPU where there are any, and an equal share of cores."""
+    """How many workers there are, and what each gets: one GPU with its share of cores, or else an equal share."""
     gpus = [machine for machine in machines if machine.get("GPU")]
     kind, machines = ("GPU", gpus) if gpus else ("CPU", [machine for machine in machines if machine.get("CPU")])
     most = sum(int(machine[kind]) for machine in machines)
@@ -154,8 +157,8 @@ class _Actor:
         self._cores = max(1, cores)
         self._hired: dict[str, Worker[Any, Any]] = {}
 
-    def inspect(self, mark: Path) -> tuple[bool, str]:
-        return mark.exists(), VERSION
+    def inspect(self, paths: Sequence[Path]) -> tuple[str, list[Path]]:
+        return VERSION, [path for path in paths if not path.exists()]
 
     def work(
         self, job: str, hire: Callable[[], Worker[Any, Any]], number: int, tasks: list[Any]

@@ -9,7 +9,7 @@ from sklearn.calibration import calibration_curve
 
 from sarcasm_pipeline.audit.changes import with_typos
 from sarcasm_pipeline.metrics import calibration_bins
-from tests.support import refusal, sarc, sarc_json
+from tests.support import refusal, sarc, sarc_json, write_csv
 
 
 def test_a_run_that_relates_the_sides_needs_both(demo_run, demo_cache):
@@ -49,3 +49,21 @@ def test_calibration_bins_are_scikit_learns():
     bins = calibration_bins(labels, probabilities)
     ours = [[one[key] for one in bins] for key in ("sarcastic", "probability")]
     np.testing.assert_allclose(ours, calibration_curve(labels, probabilities, n_bins=10))
+
+
+def test_what_a_run_has_seen_comes_from_its_own_training_posts(rows, bert):
+    def extracted(name, rows, *flags):
+        sarc("extract", "--encoder", bert, "--data", write_csv(Path(f"{name}.csv"), rows), *flags)
+        return f"cache/{name}.h5"
+
+    sarc("train", "--head", "text-only", "--cache", extracted("own", rows), "--epochs", 1, "--out", "run")
+    assert "Label more posts" in refusal("audit", "--run", "run")
+    texts = [rows[0]["text"], rows[1]["text"], *(f"day {'view ' * number}" for number in range(10))]
+    other = [
+        {"text": text, "label": n % 2, "split": split}
+        for split in ("train", "train", "test")
+        for n, text in enumerate(texts)
+    ]
+    audited = sarc_json("audit", "--run", "run", "--cache", extracted("other", other, "--limit", 20))
+    assert {one["name"]: one["posts"] for one in audited["slices"]}["text seen in train: yes"] == 2
+    assert audited["sample"] and "(a sample)" in audited["verdict"]

@@ -28,6 +28,11 @@ def test_the_manuals_commands_run(file, benchmarks):
     assert "p (Holm)" in shown[-1] and HEAD in shown[-1]
 
 
+def test_it_can_be_compared_with_its_own_robust_preset(file, benchmarks):
+    results = sarc_json("eval", "--protocol", "mmsd3", "--head", HEAD, "--head", f"{HEAD}@robust", *QUICK)["results"]
+    assert [(result["head"], result["preset"]) for result in results] == [(HEAD, "fast"), (HEAD, "robust")]
+
+
 def test_opening_a_run_never_runs_the_file_unless_it_is_named_again(file, benchmarks):
     file.write_text(file.read_text() + "\nopen('ran', 'w').close()\n")
     sarc("train", "--head", HEAD, "--cache", "cache/mmsd.h5", "--out", "runs/own", *QUICK)

@@ -2,6 +2,7 @@ import json
 import shlex
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 
@@ -64,3 +65,9 @@ def test_an_export_has_an_id_for_each_row(extract, rows, posts, stream):
     counts = {row["id"]: len(row["text"].split()) + 2 if "tokens" in stream else 1 for row in rows if row["text"]}
     assert np.load("out/x.ids.npy").tolist() == [id for id, count in counts.items() for _ in range(count)]
     assert "bert:tags" in refusal(*command, "tags")
+
+
+def test_another_programs_file_does_not_stop_verify(extract):
+    h5py.File("cache/foreign.h5", "w").close()
+    done = json.loads(sarc("cache", "verify", "--json", status=1).stdout)
+    assert done["shards"] == 2 and [problem["state"] for problem in done["problems"]] == ["unreadable"]

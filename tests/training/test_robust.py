@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 import torch
 
-from sarcasm_pipeline import Detector, SarcError
+from sarcasm_pipeline import Detector, Features, SarcError
 from sarcasm_pipeline.extraction.cue_free import add_cue_free
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.predictions import read_predictions
 from sarcasm_pipeline.store.index import read_cache
 from sarcasm_pipeline.training.examples import load_examples
+from sarcasm_pipeline.training.neighbours import Neighbours
 from sarcasm_pipeline.training.roles import cue_free_twin
 from sarcasm_pipeline.workers.crew import Crew
 from tests.support import features, refusal, sarc, sarc_json, write_csv
@@ -67,6 +68,16 @@ def test_the_second_view_is_the_cue_free_text_with_the_same_picture(cued, bert, 
     assert (text[:100] != text[100:]).any(1).tolist() == posts.labels.astype(bool).tolist()
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_neighbours_that_tie_all_vote(order):
+    texts = torch.cat([torch.eye(3)[:1].expand(200, 3), torch.eye(3)[1:2].expand(200, 3)])
+    labels = torch.tensor(([1.0] * 60 + [0.0] * 140)[::order] + [1.0] * 200)
+    neighbours = Neighbours(["text"])
+    neighbours.remember(lambda: [{"text": Features(texts)}], labels)
+    votes = neighbours({"text": Features(torch.stack([texts[0], torch.zeros(3)]))})
+    assert votes.sigmoid().tolist() == pytest.approx([0.3, 0.65], abs=1e-4)
+
+
 def test_adding_the_view_never_brings_back_older_posts(cued, bert):
     old = read_cache(CACHE)
     sarc("extract", "--encoder", bert, "--data", write_csv(Path("posts.csv"), cued[:50]), "--image-source", "tags")
@@ -84,7 +95,10 @@ def test_the_text_inside_pictures_is_one_more_stream(cued, bert):
     extract = ("extract", "--encoder", bert, "--data", write_csv(Path("posts.csv"), rows), "--image-source", "tags")
     sarc(*extract)
     from_column = features(CACHE)["bert:ocr"]
-    assert "Repeat --ocr FILE" in refusal(*extract, "--column", "ocr=")
+    sarc(*extract, "--column", "ocr=")
+    assert "bert:ocr" in features(CACHE)
+    assert "bert:ocr is of other posts" in sarc(*extract, "--data", write_csv(Path("posts.csv"), cued[1:])).stderr
+    write_csv(Path("posts.csv"), rows)
     assert sarc_json(*extract, "--column", "ocr=", "--ocr", "ocr.txt")["encoded"] == 0
     np.testing.assert_equal(features(CACHE)["bert:ocr"], from_column)
     sarc(*train)
@@ -95,7 +109,7 @@ def test_the_text_inside_pictures_is_one_more_stream(cued, bert):
     for flags in ((), ("--column", "ocr=", "--ocr", "ocr.txt")):
         live = [one["probability"] for one in sarc_json(*predict, *flags)["predictions"][4::5]]
         np.testing.assert_allclose(live, scores("run"), atol=1e-3)
-    assert "it sees none" in sarc(*predict, "--column", "ocr=").stderr
+    assert "no post had any" in sarc(*predict, "--column", "ocr=").stderr
     assert Detector.from_pretrained("run").predict(["day"] * 2, ocr=["lovely view", "awful"]).tolist() == [1, 0]
     assert sarc_json("explain", "--run", "run", "--text", "day", "--ocr-text", "lovely view")["label"] == 1
 

@@ -115,7 +115,7 @@ class Evaluator:
 
     def _train(self, missing: Sequence[tuple[RunRecord, Recipe, Path]]) -> None:
         crew, workspace = self._crew, self.workspace
-        tasks = [(recipe, cache.resolve() if crew.remote else cache, record.seed) for record, recipe, cache in missing]
+        tasks = [(recipe, cache.absolute() if crew.remote else cache, record.seed) for record, recipe, cache in missing]
         if crew.remote:
             crew.share(workspace.runs)
             workspace = replace(workspace, runs=workspace.runs.resolve())

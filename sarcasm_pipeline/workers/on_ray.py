@@ -2,6 +2,8 @@
 
 import logging
 import os
+import re
+import socket
 import sys
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -102,8 +104,10 @@ class RayCrew(Crew):
         self._open.enter_context(redirect_stdout(sys.stderr))  # Ray prints a worker's death, which would spoil JSON.
         self._open.callback(ray.shutdown)
         try:
+            if place := re.fullmatch(r"([\w.-]+):(\d+)", self._address or ""):  # Ray would try for many minutes.
+                socket.create_connection((place[1], int(place[2])), timeout=10).close()
             ray.init(self._address or "local", log_to_driver=False, logging_level=logging.ERROR, **options)
-        except (ConnectionError, RuntimeError, ValueError) as error:
+        except (OSError, OverflowError, RuntimeError, ValueError) as error:
             what = f"join the Ray cluster at {self._address}" if self._address else "start Ray"
             raise SarcError(f"Could not {what} ({error}). `ray status` shows what is running.") from error
         return ray

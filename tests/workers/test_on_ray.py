@@ -3,6 +3,7 @@
 import ipaddress
 import json
 import os
+import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -138,3 +139,10 @@ def test_each_worker_gets_one_gpu_or_a_share_of_the_cores(machines, asked, expec
 def test_more_workers_than_gpus_are_refused():
     with pytest.raises(InputError, match="GPU of its own"):
         on_ray._divide([{"CPU": 8, "GPU": 1}], 2)
+
+
+def test_a_cluster_that_is_not_there_is_one_message(demo_cache):
+    with socket.socket() as ours:  # Bound, and not listening
+        ours.bind(("127.0.0.1", 0))
+        flags = ("--cache", demo_cache, "--head", "linear", "--ray-address", f"127.0.0.1:{ours.getsockname()[1]}")
+        assert "Could not join the Ray cluster" in sarc("eval", *flags, status=1).stderr

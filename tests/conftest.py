@@ -12,13 +12,15 @@ from sarcasm_pipeline.extraction.extract import Request, extract
 from sarcasm_pipeline.store.index import read_cache
 from tests import support, tiny
 
+_LONGEST = ("demo", "contract", "protocols", "on_ray", "faults", "experiments", "train", "robust")
+
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
 
 
 def pytest_collection_modifyitems(items):
     """The longest files start first, so that none is left running alone at the end."""
-    items.sort(key=lambda item: item.path.name not in ("test_demo.py", "test_contract.py", "test_protocols.py"))
+    items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in _LONGEST)
 
 
 def pytest_runtest_setup(item):

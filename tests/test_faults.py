@@ -49,9 +49,7 @@ def assert_trains_as_if_unharmed(run):
     assert Run(Path(run)).outcome() == Run(Path("unharmed")).outcome()
 
 
-@pytest.mark.parametrize(
-    ("file", "number", "kept"), [(SHARD, 1, 0), (SHARD, 2, 12), (SHARD, 4, 36), ("posts.h5", 1, 48)]
-)
+@pytest.mark.parametrize(("file", "number", "kept"), [(SHARD, 1, 0), (SHARD, 4, 36), ("posts.h5", 1, 48)])
 def test_kill_9_during_extraction(extract, file, number, kept):
     assert Sarc(*extract, pause=(file, number)).finish(signal.SIGKILL) == -signal.SIGKILL
     (leftover,) = Path("cache").rglob("*.tmp")

@@ -21,6 +21,7 @@ def test_the_guide_runs_from_top_to_bottom(bert, resnet, demo_posts, monkeypatch
     stand_ins = {"minilm": str(bert), "resnet50": str(resnet)}
     monkeypatch.setattr(extract, "find_checkpoint", lambda name: find_checkpoint(stand_ins[name]))
     monkeypatch.setitem(MMMoE.presets, "fast", {"hidden": 16, "min_steps": 60, "learning_rate": 1e-2})
+    monkeypatch.setattr("sarcasm_pipeline.training.recipe._MOST_EPOCHS", 15)
     rows = [
         {"text": p.text, "image": p.picture.path, "label": int("lovely" in p.text or "a" in p.text[:1])}
         for p in demo_posts

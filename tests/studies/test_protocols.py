@@ -12,6 +12,12 @@ from sarcasm_pipeline.store.index import read_cache
 from tests import tiny
 from tests.support import QUICK, refusal, sarc, sarc_json, write_benchmarks
 
+# So few posts would be stretched to a hundred epochs.
+SHORT_SARC = (
+    "import runpy, sarcasm_pipeline.training.recipe as recipe; recipe._MOST_EPOCHS = 6; "
+    "runpy.run_module('sarcasm_pipeline', run_name='__main__')"
+)
+
 
 def trained():
     records = [Run(path.parent).record() for path in Path("runs").glob("*/run.json")]
@@ -31,7 +37,7 @@ def test_the_three_commands_run_as_typed(tmp_path):
         "train --head mmmoe --cache cache/mmsd2.h5",
         "eval --protocol mmsd3",
     ):
-        command = [sys.executable, "-X", "importtime", "-m", "sarcasm_pipeline", *line.split()]
+        command = [sys.executable, "-X", "importtime", "-c", SHORT_SARC, *line.split()]
         done = subprocess.run(command, capture_output=True, text=True, env=environment)
         assert done.returncode == 0, done.stderr
         imported = {line.split()[-1] for line in done.stderr.splitlines() if line.startswith("import time:")}

@@ -98,8 +98,9 @@ def _near(cache: Cache, stream: Stream, what: str) -> Iterator[Repeats]:
         queries, best, nearest = directions(asked), np.full(len(asked), -1.0), np.zeros(len(asked), dtype=int)
         for start in range(0, len(rows[also_in]), _AT_ONCE):
             cosines = queries @ directions(block := rows[also_in][start : start + _AT_ONCE]).T
-            nearest = np.where(cosines.max(1) > best, block[cosines.argmax(1)], nearest)
-            best = np.maximum(best, cosines.max(1))
+            highest = cosines.max(1)
+            nearest = np.where(highest > best, block[cosines.argmax(1)], nearest)
+            best = np.maximum(best, highest)
         known = {posts[row].key(stream.view) for row in rows[also_in]}
         close = ((posts[a], posts[b]) for a, b in zip(asked[best >= NEAR], nearest[best >= NEAR], strict=True))
         pairs = [(post, other) for post, other in close if post.key(stream.view) not in known]

@@ -13,6 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sarcasm_pipeline.audit.tokens import Token, tokens_of
 from sarcasm_pipeline.core.cues import cues_of, has_emoji, has_hashtag, is_hashtag
 from sarcasm_pipeline.core.posts import CLASSES, SPLITS, Post
+from sarcasm_pipeline.metrics import outcomes
 
 BLOCK = 32
 _LEAST_GAIN = 0.05  # Over chance
@@ -58,7 +59,7 @@ class _Judge:
     def guesses(self, name: str, rule: str, guesses: np.ndarray, rates: list[float] | None = None) -> Shortcut:
         """Found if, on held-out posts, the balanced accuracy clearly beats 50%: that also holds for a rare class."""
         judged = ~self.train if len(set(self.labels[~self.train])) > 1 else self.train
-        counts = np.bincount(2 * self.labels[judged] + guesses[judged], minlength=4).reshape(2, 2)
+        counts = outcomes(self.labels[judged], guesses[judged]).sum(0).astype(int).reshape(2, 2)
         balanced = (counts.diagonal() / counts.sum(1).clip(1)).mean()
         found = balanced >= 0.5 + _LEAST_GAIN and fisher_exact(counts, alternative="greater").pvalue < _SIGNIFICANCE
         accuracy = {split: float((guesses == self.labels)[rows].mean()) for split, rows in self.splits.items()}

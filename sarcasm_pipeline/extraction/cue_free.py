@@ -6,9 +6,9 @@ from dataclasses import replace
 from sarcasm_pipeline.core.device import default_precision
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.streams import Stream
-from sarcasm_pipeline.extraction.jobs import keys_of, plan_jobs
+from sarcasm_pipeline.extraction.jobs import place_streams, plan_jobs
 from sarcasm_pipeline.extraction.plan import at_precision
-from sarcasm_pipeline.store.index import Cache, Placement, add_streams
+from sarcasm_pipeline.store.index import Cache, add_streams
 from sarcasm_pipeline.store.leases import leased_shelves
 from sarcasm_pipeline.workers.crew import Crew
 
@@ -25,6 +25,6 @@ def add_cue_free(cache: Cache, streams: Sequence[Stream], crew: Crew) -> None:
         streams = [at_precision(stream, dataset, default_precision(crew.device()), shelves) for stream in streams]
         if jobs := [job for job in plan_jobs([dataset], {dataset.name: streams}, shelves) if job.contents]:
             list(run_jobs(jobs, crew, folder))
-        placements = {one: Placement.on(shelves(one.fingerprint), keys_of(dataset, one.view)) for one in streams}
+        placements = place_streams(dataset, streams, shelves)
         add_streams(replace(cache, streams=placements))
     cache.streams.update(placements)

@@ -16,10 +16,10 @@ from sarcasm_pipeline.data.sources import read_datasets
 from sarcasm_pipeline.data.splitting import assign_splits
 from sarcasm_pipeline.data.tables import table_path
 from sarcasm_pipeline.encoders.checkpoints import find_checkpoint
-from sarcasm_pipeline.extraction.jobs import keys_of, plan_jobs
+from sarcasm_pipeline.extraction.jobs import place_streams, plan_jobs
 from sarcasm_pipeline.extraction.picture_check import key_pictures, without_bad_pictures
 from sarcasm_pipeline.extraction.plan import at_precision, merge_streams, streams_of, views_of
-from sarcasm_pipeline.store.index import Cache, Placement, read_cache, write_cache
+from sarcasm_pipeline.store.index import Cache, read_cache, write_cache
 from sarcasm_pipeline.store.leases import Shelves, leased_shelves
 from sarcasm_pipeline.workers.crew import Crew
 
@@ -121,7 +121,7 @@ def _write_index(dataset: Dataset, streams: Sequence[Stream], shelves: Shelves, 
     given = {"--data": request.data, "--image-dir": request.image_dir, "--ocr": request.ocr}
     origin = {flag: str(path.resolve()) for flag, path in given.items() if path}
     flags = request.layout.flags() if table_path(request.data) else ["--dataset", dataset.name]
-    placements = {one: Placement.on(shelves(one.fingerprint), keys_of(dataset, one.view)) for one in streams}
+    placements = place_streams(dataset, streams, shelves)
     write_cache(Cache(request.index(dataset), dataset, placements, origin, flags))
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from sarcasm_pipeline.core.posts import Dataset
 from sarcasm_pipeline.core.streams import Fingerprint, Stream
+from sarcasm_pipeline.store.index import Placement
 from sarcasm_pipeline.store.leases import Shelves
 from sarcasm_pipeline.store.shards import Shelf, key_array
 
@@ -65,6 +66,10 @@ class Job:
 
 def keys_of(dataset: Dataset, view: str) -> np.ndarray:
     return key_array(post.key(view) for post in dataset.posts)
+
+
+def place_streams(dataset: Dataset, streams: Sequence[Stream], shelves: Shelves) -> dict[Stream, Placement]:
+    return {stream: Placement.on(shelves(stream.fingerprint), keys_of(dataset, stream.view)) for stream in streams}
 
 
 def plan_jobs(datasets: Sequence[Dataset], streams: Mapping[str, Sequence[Stream]], shelves: Shelves) -> list[Job]:

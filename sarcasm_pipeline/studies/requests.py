@@ -14,7 +14,7 @@ from sarcasm_pipeline.extraction.cue_free import add_cue_free
 from sarcasm_pipeline.heads.registry import find_head, stored_head
 from sarcasm_pipeline.store.index import read_cache
 from sarcasm_pipeline.training.recipe import Recipe
-from sarcasm_pipeline.training.train import Trained, Workspace, lacking_streams, plan_run, train
+from sarcasm_pipeline.training.train import Trained, Workspace, lacking_streams, plan_run, train_planned
 from sarcasm_pipeline.workers.crew import Crew
 
 
@@ -47,8 +47,9 @@ class Choices:
 
 def train_and_remember(recipe: Recipe, cache: Path, seed: int, workspace: Workspace, out: Path | None) -> Trained:
     cached = read_cache(cache)
-    add_cue_free(cached, lacking_streams(plan_run(recipe, cached, seed), cached), Crew())
-    trained = train(recipe, cached, seed, workspace, out)
+    record = plan_run(recipe, cached, seed)
+    add_cue_free(cached, lacking_streams(record, cached), Crew())
+    trained = train_planned(recipe, record, cached, workspace, out)
     pixels = [stream.name for stream in cached.streams if stream.view == "pixels"]
     if pixels and trained.run.record().image_source == "tags" and "image" not in recipe.roles:
         note(f"Image tags were added to this cache first. For its pictures, add --role image={pixels[0]}")

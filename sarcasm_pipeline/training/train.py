@@ -91,7 +91,11 @@ def lacking_streams(record: RunRecord, cache: Cache) -> list[Stream]:
 
 
 def train(recipe: Recipe, cache: Cache, seed: int, workspace: Workspace, out: Path | None = None) -> Trained:
-    record = plan_run(recipe, cache, seed)
+    return train_planned(recipe, plan_run(recipe, cache, seed), cache, workspace, out)
+
+
+def train_planned(recipe: Recipe, record: RunRecord, cache: Cache, workspace: Workspace, out: Path | None) -> Trained:
+    """For a caller that has the plan already: making it hashes every post."""
     run = Run(out) if out else workspace.library.place(record)
     with run.claim(replace(record, cache=relative_path(cache.path.resolve(), run.path))) as held:
         if held.outcome:

@@ -19,12 +19,12 @@ from sarcasm_pipeline.data.pictures import decode_picture, read_pictures
 from sarcasm_pipeline.data.scenes import draw_scene
 from sarcasm_pipeline.data.sources import read_datasets
 from sarcasm_pipeline.encoders.checkpoints import NAMED, find_checkpoint
-from sarcasm_pipeline.extraction.encode import shelve
+from sarcasm_pipeline.extraction.encode import collect
 from sarcasm_pipeline.extraction.jobs import Job
 from sarcasm_pipeline.extraction.shard_worker import ShardWorker
 from sarcasm_pipeline.store.index import Cache, Placement
 from sarcasm_pipeline.store.reader import StreamReader
-from sarcasm_pipeline.store.shards import Shelf, key_array
+from sarcasm_pipeline.store.shards import ShardSet, key_array
 
 CPU = torch.device("cpu")
 PEER_BATCH = 32
@@ -47,12 +47,12 @@ class Sarc:
     def __call__(self) -> Callable[[], np.ndarray]:
         """Encode, and give a function that reads the features back, off the clock."""
         self._worker.cache_dir = folder = Path(tempfile.mkdtemp(dir=self._scratch))
-        stream, shelf = self._stream, Shelf(folder, self._stream.fingerprint)
-        job = Job(stream, self._keys, self._contents, {shelf: shelf.lacks(self._keys)})
-        shelve(job, self._worker(job.tasks()))
+        stream, shard_set = self._stream, ShardSet(folder, self._stream.fingerprint)
+        job = Job(stream, self._keys, self._contents, {shard_set: shard_set.lacks(self._keys)})
+        collect(job, self._worker(job.tasks()))
 
         def read() -> np.ndarray:
-            cache = Cache(folder / "index.h5", None, {stream: Placement.on(shelf, self._keys)}, {})
+            cache = Cache(folder / "index.h5", None, {stream: Placement.on(shard_set, self._keys)}, {})
             return StreamReader(cache, stream).read(np.arange(len(self._keys)))
 
         return read
@@ -63,7 +63,7 @@ def bert(options: Options) -> None:
     from sentence_transformers import SentenceTransformer
 
     (mmsd2,) = read_datasets(options.data, "mmsd2")
-    texts = Random(0).sample(sorted({post.words("text") for post in mmsd2.posts} - {""}), 2000)
+    texts = Random(0).sample(sorted({post.words() for post in mmsd2.posts} - {""}), 2000)
     source = NAMED["bert-base"][0]
     model, tokenizer = tf.AutoModel.from_pretrained(source).eval(), tf.AutoTokenizer.from_pretrained(source)
     sorting = SentenceTransformer(source, device="cpu")
@@ -184,7 +184,7 @@ def _real_pictures(options: Options, most: int) -> list[Path]:
     """Copies, as files, of the first distinct pictures of MMSD2.0 that are at hand."""
     (mmsd2,) = read_datasets(options.data, "mmsd2", options.image_dir)
     files: dict[str, Path] = {}
-    for _, data in read_pictures(post.picture for post in mmsd2.posts):
+    for _, data in read_pictures(post.pictures[0] for post in mmsd2.posts):
         if isinstance(data, bytes):
             files.setdefault(key := content_key(data), options.scratch / f"{key}.jpg").write_bytes(data)
             if len(files) == most:

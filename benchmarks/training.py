@@ -17,10 +17,11 @@ from benchmarks.weights import mmmoe_pairs, rclmufn_pairs
 from sarcasm_pipeline.core.device import autocast
 from sarcasm_pipeline.core.posts import Dataset, Post
 from sarcasm_pipeline.core.streams import Fingerprint, Stream
+from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.heads.registry import find_head
 from sarcasm_pipeline.runs.record import Input
 from sarcasm_pipeline.store.index import Cache, Placement
-from sarcasm_pipeline.store.shards import Shelf, key_array, write_shard
+from sarcasm_pipeline.store.shards import ShardSet, key_array, write_shard
 from sarcasm_pipeline.training.examples import load_examples
 from sarcasm_pipeline.training.loop import Trainer
 from sarcasm_pipeline.training.model import Model
@@ -98,11 +99,11 @@ class Pair:
         keys = [str(number) for number in range(len(self.labels))]
         streams, inputs = {}, []
         for role, values in self.features.items():
-            stream = Stream(role, "", "text", Fingerprint(role, str(values.shape), "text", "", "random", "fp32"))
-            shelf = Shelf(options.scratch, stream.fingerprint)
-            shelf.adopt(write_shard(options.scratch, stream.fingerprint, keys, values))
-            streams[stream] = Placement.on(shelf, key_array(keys))
-            inputs.append(Input(role, stream, shelf.width))
+            stream = Stream(role, "", View.TEXT, Fingerprint(role, str(values.shape), "text", "", "random", "fp32"))
+            shard_set = ShardSet(options.scratch, stream.fingerprint)
+            shard_set.adopt(write_shard(options.scratch, stream.fingerprint, keys, values))
+            streams[stream] = Placement.on(shard_set, key_array(keys))
+            inputs.append(Input(role, stream, shard_set.width))
         posts = [Post(key, "", int(label), "train") for key, label in zip(keys, self.labels, strict=True)]
         return Cache(options.scratch / "random.h5", Dataset("random", posts), streams, {}), inputs
 

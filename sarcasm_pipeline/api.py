@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from sarcasm_pipeline.core.errors import InputError, unknown
 from sarcasm_pipeline.core.posts import SPLITS
-from sarcasm_pipeline.data.columns import Layout
+from sarcasm_pipeline.data.columns import ReadingOptions
 from sarcasm_pipeline.data.text_files import UTF8
 from sarcasm_pipeline.extraction import extract as extraction
 from sarcasm_pipeline.studies.experiments import score_runs
@@ -41,7 +41,7 @@ def extract(
         cache_dir=Path(cache_dir),
         image_dir=Path(image_dir) if image_dir else None,
         image_source=image_source,
-        layout=Layout(columns or {}, encoding),
+        reading=ReadingOptions(columns or {}, encoding),
         skip_bad_images=skip_bad_images,
         limit=limit,
         tokens=tokens,

@@ -7,7 +7,7 @@ import torch
 
 from sarcasm_pipeline.heads.registry import HEADS
 from sarcasm_pipeline.runs.folder import Run
-from sarcasm_pipeline.workers import crew
+from sarcasm_pipeline.workers import executor
 from tests.support import QUICK, cosines, features, sarc, sarc_json
 
 pytestmark = pytest.mark.gpu
@@ -17,7 +17,7 @@ def test_fp16_features_agree_with_the_cpus(posts, clip, bert, resnet, monkeypatc
     command = ("extract", "--encoder", clip, "--encoder", bert, "--encoder", resnet, "--data", posts, "--tokens")
     sarc(*command, "--cache-dir", "gpu")
     assert {stream["fingerprint"]["precision"] for stream in sarc_json("info", "gpu/posts.h5")["streams"]} == {"fp16"}
-    monkeypatch.setattr(crew, "default_device", lambda: torch.device("cpu"))
+    monkeypatch.setattr(executor, "default_device", lambda: torch.device("cpu"))
     sarc(*command, "--cache-dir", "cpu")
     on_cpu = features("cpu/posts.h5")
     assert all(cosines(values, on_cpu[name]).min() > 0.999 for name, values in features("gpu/posts.h5").items())

@@ -23,7 +23,7 @@ def test_the_guide_runs_from_top_to_bottom(bert, resnet, demo_posts, monkeypatch
     monkeypatch.setitem(MMMoE.presets, "fast", {"hidden": 16, "min_steps": 60, "learning_rate": 1e-2})
     monkeypatch.setattr("sarcasm_pipeline.training.recipe._MOST_EPOCHS", 15)
     rows = [
-        {"text": p.text, "image": p.picture.path, "label": int("lovely" in p.text or "a" in p.text[:1])}
+        {"text": p.text, "image": p.pictures[0].path, "label": int("lovely" in p.text or "a" in p.text[:1])}
         for p in demo_posts
     ]
     write_csv(Path("posts.csv"), rows)

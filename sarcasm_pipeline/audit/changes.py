@@ -5,6 +5,7 @@ from random import Random
 
 from sarcasm_pipeline.audit.tokens import rank_tokens
 from sarcasm_pipeline.core.posts import Post
+from sarcasm_pipeline.core.views import View
 
 TYPO_RATE = 0.15
 _CUES_OF_A_CLASS = 10
@@ -17,13 +18,13 @@ def text_changes(train: Sequence[Post]) -> dict[str, Callable[[Post], str]]:
     of_class = [[cue.token for cue in cues if (cue.z > 0) == label][:_CUES_OF_A_CLASS] for label in (0, 1)]
 
     def with_other_cues(post: Post) -> str:
-        text, others = post.words("text"), of_class[1 - post.label]
+        text, others = post.words(), of_class[1 - post.label]
         return " ".join([text, *Random(text).sample(others, min(_CUES_ADDED, len(others)))]).strip()
 
     return {
-        "hashtags and emoji removed": lambda post: post.words("cue-free"),
+        "hashtags and emoji removed": lambda post: post.words(View.CUE_FREE),
         "the other class's cues added": with_other_cues,
-        "typos": lambda post: with_typos(post.words("text")),
+        "typos": lambda post: with_typos(post.words()),
     }
 
 

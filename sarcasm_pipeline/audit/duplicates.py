@@ -9,6 +9,7 @@ from scipy.stats import binomtest
 
 from sarcasm_pipeline.core.posts import SPLITS, Post
 from sarcasm_pipeline.core.streams import Stream
+from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.store.index import Cache
 from sarcasm_pipeline.store.reader import StreamReader
 
@@ -18,8 +19,8 @@ _PAIRS = (("valid", "train"), ("test", "train"), ("test", "valid"))
 _AT_ONCE = 4096
 _EXAMPLES = 20
 _KEYS: dict[str, Callable[[Post], str]] = {
-    "post": lambda post: post.key("text") + (post.picture_key or post.key("tags") or str(post.picture or "")),
-    "text": lambda post: post.key("text"),
+    "post": lambda post: post.key() + (post.picture_key or post.key(View.TAGS) or " ".join(map(str, post.pictures))),
+    "text": lambda post: post.key(),
     "picture": lambda post: post.picture_key,
 }
 
@@ -69,7 +70,7 @@ def exact_duplicates(posts: Sequence[Post]) -> tuple[list[Repeats], list[Conflic
 
 def near_duplicates(cache: Cache) -> Iterator[Repeats]:
     """By the first encoder of texts, and of pictures. Exact copies are not counted again."""
-    for view, what in (("text", "text"), ("pixels", "picture")):
+    for view, what in ((View.TEXT, "text"), (View.PIXELS, "picture")):
         if stream := next((s for s in cache.streams if s.view == view and not s.fingerprint.tokens), None):
             yield from _near(cache, stream, what)
 

@@ -55,7 +55,7 @@ def wrong_labels(cache: Cache) -> WrongLabels | None:
     # A rare class's labels are improbable as such, so the bar is set against the class's share.
     doubtful = np.flatnonzero(own < DOUBT * (2 * np.bincount(labels)[labels] / len(labels)).clip(max=1))
     suspects = [
-        Suspect(posts[row].id, posts[row].split, posts[row].label, float(probabilities[row]), posts[row].words("text"))
+        Suspect(posts[row].id, posts[row].split, posts[row].label, float(probabilities[row]), posts[row].words())
         for row in doubtful[np.argsort(own[doubtful], kind="stable")][:MOST_LISTED]
     ]
     return WrongLabels(head, float((decide(probabilities) == labels).mean()), len(doubtful), suspects)

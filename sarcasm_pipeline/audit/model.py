@@ -12,6 +12,7 @@ from sarcasm_pipeline.core.cues import has_emoji, has_hashtag
 from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.posts import Post
 from sarcasm_pipeline.core.progress import note
+from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.core.wording import describe
 from sarcasm_pipeline.metrics import bootstrap, calibration_bins, decide, measure, outcomes
 from sarcasm_pipeline.runs.audits import Audit, Finding
@@ -39,7 +40,7 @@ def audit_run(run: Run, path: Path | None, cache_dir: Path, split: str, head: st
     if not (path := path or own):
         raise InputError(f"The cache of {record.dataset} is not in {cache_dir}. Name the posts with --cache FILE.")
     cache = read_cache(path)
-    probe = Probe(run, named_heads([run], head)[0], cache)
+    probe = Probe(run, named_heads([run], head)[0], cache, split)
     rows = np.sort(random.permutation(split_rows(cache, split))[:MOST_POSTS])
     posts = [cache.dataset.posts[row] for row in rows]
     labels = np.array([post.label for post in posts])
@@ -62,7 +63,7 @@ def audit_run(run: Run, path: Path | None, cache_dir: Path, split: str, head: st
     if probe.reads_text:
         changed["texts shuffled"] = len(rows), probe.probabilities(others, rows, {})
         for name, change in text_changes(train).items():
-            rewritten = {n: text for n, post in enumerate(posts) if (text := change(post)) != post.words("text")}
+            rewritten = {n: text for n, post in enumerate(posts) if (text := change(post)) != post.words()}
             note(f"Scoring with {name}: {len(rewritten):,} texts change.")
             changed[name] = len(rewritten), probe.probabilities(rows, rows, rewritten)
 
@@ -101,12 +102,12 @@ def _compared(name: str, count: int, labels: np.ndarray, changed: np.ndarray, wh
 
 
 def _slices(posts: Sequence[Post], train: Sequence[Post], trained_on: np.ndarray) -> dict[str, np.ndarray]:
-    known = {post.key("text") for post in train} - {""}
+    known = {post.key() for post in train} - {""}
     traits = {
         "has a hashtag": [has_hashtag(post.text) for post in posts],
         "has an emoji": [has_emoji(post.text) for post in posts],
-        "has text in the picture": [post.has("ocr") for post in posts],
-        "text seen in train": trained_on | [post.key("text") in known for post in posts],
+        "has text in the picture": [post.has(View.OCR) for post in posts],
+        "text seen in train": trained_on | [post.key() in known for post in posts],
     }
     slices: dict[str, np.ndarray] = {}
     for name, has in traits.items():

@@ -7,24 +7,28 @@ import numpy as np
 
 from sarcasm_pipeline.core.device import default_device
 from sarcasm_pipeline.core.threads import chunks
+from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.encoders.live import LiveEncoders
+from sarcasm_pipeline.extraction.extend import extend_cache
 from sarcasm_pipeline.heads.registry import HeadKind
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.store.index import Cache
 from sarcasm_pipeline.store.reader import StreamReader
 from sarcasm_pipeline.training.roles import same_inputs
 from sarcasm_pipeline.training.scoring import load_model, score_vectors
+from sarcasm_pipeline.workers.executor import Executor
 
 _POSTS_AT_ONCE = 512
 
 
 class Probe:
-    def __init__(self, run: Run, head: HeadKind | None, cache: Cache) -> None:
+    def __init__(self, run: Run, head: HeadKind | None, cache: Cache, split: str) -> None:
         self._device = default_device()
         self._model = load_model(run, self._device, head)
-        self._inputs = same_inputs(cache, run.record().inputs)
+        self._inputs = same_inputs(cache, run.record(), split)
+        extend_cache(cache, (one.stream for one in self._inputs), Executor())
         self._readers = {one.stream: StreamReader(cache, one.stream) for one in self._inputs}
-        self._text_streams = [stream for stream in self._readers if stream.view == "text"]
+        self._text_streams = [stream for stream in self._readers if stream.view == View.TEXT]
         self.reads_text, self.reads_picture = bool(self._text_streams), len(self._text_streams) < len(self._readers)
 
     def probabilities(self, texts: np.ndarray, pictures: np.ndarray, rewritten: Mapping[int, str]) -> np.ndarray:
@@ -33,7 +37,7 @@ class Probe:
         for some in chunks(range(len(texts)), _POSTS_AT_ONCE):
             vectors: dict = {}
             for stream, reader in self._readers.items():
-                rows = (texts if stream.view == "text" else pictures)[some]
+                rows = (texts if stream.view == View.TEXT else pictures)[some]
                 vectors[stream] = np.split(reader.read(rows), np.cumsum(reader.lengths[rows])[:-1])
             if new := {place: rewritten[post] for place, post in enumerate(some) if post in rewritten}:
                 prepared = [self._encoders.prepare("text", text) for text in new.values()]

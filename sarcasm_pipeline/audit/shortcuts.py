@@ -13,6 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sarcasm_pipeline.audit.tokens import Token, tokens_of
 from sarcasm_pipeline.core.cues import cues_of, has_emoji, has_hashtag, is_hashtag
 from sarcasm_pipeline.core.posts import CLASSES, SPLITS, Post
+from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.metrics import outcomes
 
 BLOCK = 32
@@ -38,9 +39,9 @@ def find_shortcuts(posts: Sequence[Post], strongest: Token | None) -> list[Short
             "has a leading, trailing or double space",
             lambda post: post.text != " ".join(post.text.split()),
         ),
-        "missing text": ("has no text", lambda post: not post.has("text")),
-        "missing picture": ("has no picture", lambda post: not post.picture),
-        "missing tags": ("has no image tags", lambda post: not post.has("tags")),
+        "missing text": ("has no text", lambda post: not post.has(View.TEXT)),
+        "missing picture": ("has no picture", lambda post: not post.pictures),
+        "missing tags": ("has no image tags", lambda post: not post.has(View.TAGS)),
         "hashtags": ("has a hashtag", lambda post: has_hashtag(post.text)),
         "emoji": ("has an emoji", lambda post: has_emoji(post.text)),
     }
@@ -113,7 +114,7 @@ def _surface(judge: _Judge, posts: Sequence[Post]) -> Shortcut:
 
 
 def _surface_traits(post: Post) -> Iterator[str]:
-    text = post.words("text")
+    text = post.words()
     yield from (cues := cues_of(text.casefold()))
     yield from re.findall(r"[!?.,:;\"'()*]", text)
     hashtags = sum(map(is_hashtag, cues))

@@ -26,7 +26,7 @@ class Token:
 
 def tokens_of(post: Post) -> dict[str, str]:
     """Each distinct token of a post, with its kind."""
-    text = post.words("text").casefold()
+    text = post.words().casefold()
     cues = {cue: "hashtag" if is_hashtag(cue) else "emoji" for cue in cues_of(text)}
     return dict.fromkeys(_WORD.findall(strip_cues(text)), "word") | cues
 

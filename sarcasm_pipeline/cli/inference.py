@@ -13,17 +13,18 @@ import click
 
 from sarcasm_pipeline.cli import options
 from sarcasm_pipeline.cli.output import Reply, command
+from sarcasm_pipeline.cli.reading import reading_flags
 from sarcasm_pipeline.core.errors import SarcError
 from sarcasm_pipeline.core.wording import printable
 
 if TYPE_CHECKING:
-    from sarcasm_pipeline.data.columns import Layout
-    from sarcasm_pipeline.inference.ensemble import Opening
-    from sarcasm_pipeline.workers.crew import Crew
+    from sarcasm_pipeline.data.columns import ReadingOptions
+    from sarcasm_pipeline.inference.ensemble import EnsembleChoice
+    from sarcasm_pipeline.workers.executor import Executor
 
 
 def _runs(function: options.Function) -> options.Function:
-    """Add the flags that open runs. The command gets them as `opening`."""
+    """Add the flags that open runs. The command gets them as `choice`."""
 
     @click.option("--run", "runs", multiple=True, required=True, type=options.PATH, help="Repeat for an ensemble.")
     @options.precision_target
@@ -33,9 +34,9 @@ def _runs(function: options.Function) -> options.Function:
     def call(
         runs: tuple[Path], precision_target: float | None, head: str | None, encoders: tuple[Path], **rest: Any
     ) -> Any:
-        from sarcasm_pipeline.inference.ensemble import Opening
+        from sarcasm_pipeline.inference.ensemble import EnsembleChoice
 
-        return function(opening=Opening(runs, head, encoders, precision_target), **rest)
+        return function(choice=EnsembleChoice(runs, head, encoders, precision_target), **rest)
 
     return call
 
@@ -54,11 +55,11 @@ def _one_post(function: options.Function) -> options.Function:
 @click.option("--data", type=options.PATH, help="A file of posts, or a folder with metadata.jsonl.")
 @options.image_dir
 @options.ocr
-@options.layout
+@reading_flags
 @options.workers
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Write to this .csv or .jsonl file.")
 def predict(
-    opening: "Opening",
+    choice: "EnsembleChoice",
     text: str,
     image: Path | None,
     tags: str,
@@ -66,8 +67,8 @@ def predict(
     data: Path | None,
     image_dir: Path | None,
     ocr: Path | None,
-    layout: "Layout",
-    crew: "Crew",
+    reading: "ReadingOptions",
+    executor: "Executor",
     out: Path | None,
 ) -> Reply:
     """Score one post, or a file of any length.
@@ -76,22 +77,22 @@ def predict(
     """
     if bool(data) == bool(text or image or tags or ocr_text):
         raise click.UsageError("Give either --data FILE, or one post with --text and --image.")
-    if not data and (ocr or crew.remote):
+    if not data and (ocr or executor.remote):
         raise click.UsageError("--ocr, --workers and --ray-address go with --data. One post takes --ocr-text.")
     from sarcasm_pipeline.data.ocr import read_ocr
     from sarcasm_pipeline.data.tables import open_table
     from sarcasm_pipeline.inference import files
 
-    file = open_table(data, layout, image_dir) if data else None
+    file = open_table(data, reading, image_dir) if data else None
     if out:
         files.check_destination(out, file.path if file else None)
     as_json = click.get_current_context().params["as_json"]
     predictions: Iterable[files.Prediction]
     if file:
-        inside = read_ocr(ocr, layout.encoding) if ocr else None
-        predictions = files.score_file(opening, file, inside, crew, show_progress=bool(out or as_json))
+        inside = read_ocr(ocr, reading.encoding) if ocr else None
+        predictions = files.score_file(choice, file, inside, executor, show_progress=bool(out or as_json))
     else:
-        ensemble = opening.open()
+        ensemble = choice.open()
         predictions = [{"id": "1", **ensemble.judge(ensemble.read(text, image, tags, ocr_text)), "error": None}]
     if as_json:
         predictions = list(predictions)
@@ -99,10 +100,10 @@ def predict(
         columns = files.passed_through(file).values() if file else ()
         files.write_predictions(out, [*files.OWN_COLUMNS, *columns], predictions)
     elif not as_json:
-        stdout = sys.stdout  # A crew on Ray redirects it.
+        stdout = sys.stdout  # An executor on Ray redirects it.
         for number, prediction in enumerate(predictions):
             click.echo(("" if number else f"probability  {'verdict':13}  id\n") + _line(prediction), stdout)
-    return Reply({"predictions": predictions, "threshold": opening.threshold()}, [str(out)] if out else [])
+    return Reply({"predictions": predictions, "threshold": choice.threshold()}, [str(out)] if out else [])
 
 
 def _line(prediction: dict[str, Any]) -> str:
@@ -117,7 +118,9 @@ def _line(prediction: dict[str, Any]) -> str:
 @_runs
 @_one_post
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Draw a heat map into this .png file.")
-def explain(opening: "Opening", text: str, image: Path | None, tags: str, ocr_text: str, out: Path | None) -> Reply:
+def explain(
+    choice: "EnsembleChoice", text: str, image: Path | None, tags: str, ocr_text: str, out: Path | None
+) -> Reply:
     """Show which side, words and picture regions move a post's score."""
     if not (text or image or tags):
         raise click.UsageError("Give a post with --text and --image.")
@@ -126,7 +129,7 @@ def explain(opening: "Opening", text: str, image: Path | None, tags: str, ocr_te
     from sarcasm_pipeline.cli.descriptions import explanation_summary
     from sarcasm_pipeline.inference.explain import explain
 
-    ensemble = opening.open()
+    ensemble = choice.open()
     post = ensemble.read(text, image, tags, ocr_text)
     explanation = explain(ensemble, post)
     if out:
@@ -140,7 +143,7 @@ def explain(opening: "Opening", text: str, image: Path | None, tags: str, ocr_te
 @_runs
 @click.option("--host", default="127.0.0.1", help="Whoever can reach this address can use the server.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8000, help="0 takes a free one.")
-def serve(opening: "Opening", host: str, port: int) -> Reply:
+def serve(choice: "EnsembleChoice", host: str, port: int) -> Reply:
     """Serve a page, and an API, that score and explain posts."""
     if missing := [name for name in ("fastapi", "uvicorn", "python_multipart") if not find_spec(name)]:
         raise SarcError(f'sarc serve needs {missing[0]}. In sarc\'s source folder, run: pip install ".[serve]"')
@@ -151,5 +154,5 @@ def serve(opening: "Opening", host: str, port: int) -> Reply:
         click.echo(json.dumps({"url": url}) if as_json else f"Serving at {url}  (Ctrl-C stops it)")
 
     with suppress(KeyboardInterrupt):
-        serve(opening.open, host, port, announce)
+        serve(choice.open, host, port, announce)
     return Reply(None, [])

@@ -24,6 +24,9 @@ cache_dir = click.option("--cache-dir", type=FOLDER, default="cache", help="The 
 runs_dir = click.option("--runs-dir", type=FOLDER, default="runs", help="The folder of runs and results.")
 image_dir = click.option("--image-dir", type=PATH, help="The folder of the pictures.")
 ocr = click.option("--ocr", type=PATH, metavar="FILE", help="The text inside each picture, by the post's id.")
+device = click.option(
+    "--device", metavar="NAME", help="cpu, cuda, cuda:N or mps.  [default: the first there is of cuda, mps and cpu]"
+)
 own_head = click.option(
     "--head", metavar="FILE.py:CLASS", help="A head of your own, named again so that it may be run."
 )
@@ -48,27 +51,6 @@ def pairs(context: click.Context, parameter: click.Parameter, given: tuple[str, 
             raise click.BadParameter(f"{key} is given twice.")
         parsed[key] = value
     return parsed
-
-
-def layout(function: Function) -> Function:
-    """Add the flags that say how to read a file of posts. The command gets them as `layout`."""
-
-    @click.option(
-        "--column",
-        "columns",
-        multiple=True,
-        callback=pairs,
-        metavar="FIELD=NAME",
-        help="The column that holds id, text, image, label, split, image_tags or ocr.",
-    )
-    @click.option("--encoding", metavar="NAME", help="Of a text file, such as cp1252 or utf-16.  [default: UTF-8]")
-    @functools.wraps(function)
-    def call(columns: dict[str, str], encoding: str | None, **rest: Any) -> Any:
-        from sarcasm_pipeline.data.columns import Layout
-
-        return function(layout=Layout(columns, encoding or Layout.encoding), **rest)
-
-    return call
 
 
 def training(function: Function) -> Function:
@@ -114,17 +96,17 @@ def training(function: Function) -> Function:
 
 
 def workers(function: Function) -> Function:
-    """Add the flags that spread work over Ray. The command gets them as `crew`."""
+    """Add the flags that spread work over Ray. The command gets them as `executor`."""
 
     @click.option("--workers", "count", type=click.IntRange(1, 1024), help="Use N Ray workers, each on its own GPU.")
     @click.option("--ray-address", metavar="ADDRESS", help="Join this Ray cluster, and do not start a local one.")
     @functools.wraps(function)
     def call(count: int | None, ray_address: str | None, **rest: Any) -> Any:
-        from sarcasm_pipeline.workers.crew import Crew
-        from sarcasm_pipeline.workers.on_ray import RayCrew
+        from sarcasm_pipeline.workers.executor import Executor
+        from sarcasm_pipeline.workers.on_ray import RayExecutor
 
-        with closing(RayCrew(count, ray_address) if count or ray_address else Crew()) as crew:
-            return function(crew=crew, **rest)
+        with closing(RayExecutor(count, ray_address) if count or ray_address else Executor()) as executor:
+            return function(executor=executor, **rest)
 
     return call
 

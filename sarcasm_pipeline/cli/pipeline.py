@@ -7,6 +7,7 @@ import click
 
 from sarcasm_pipeline.cli import options
 from sarcasm_pipeline.cli.output import Reply, command
+from sarcasm_pipeline.cli.reading import reading_flags
 from sarcasm_pipeline.core.protocols import BENCHMARKS
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ if TYPE_CHECKING:
 )
 @click.option("--cue-free", is_flag=True, help="Also encode each text without its hashtags and emoji.")
 @options.ocr
-@options.layout
+@reading_flags
 @options.workers
 def extract(**request: Any) -> Reply:
     """Run frozen encoders over posts, into a cache."""

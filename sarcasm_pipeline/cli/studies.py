@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from sarcasm_pipeline.runs.results import Result
     from sarcasm_pipeline.studies.requests import Choices
     from sarcasm_pipeline.training.train import Workspace
-    from sarcasm_pipeline.workers.crew import Crew
+    from sarcasm_pipeline.workers.executor import Executor
 
 _one_head = click.option("--head", required=True, metavar="NAME", help=options.HEAD_HELP)
 _report_folder = click.option("--out", type=options.FOLDER, default="report", help="The report's folder.")
@@ -48,7 +48,7 @@ def evaluate(
     split: str,
     choices: "Choices",
     workspace: "Workspace",
-    crew: "Crew",
+    executor: "Executor",
 ) -> Reply:
     """Score heads under a protocol, or one run on a cache.
 
@@ -62,7 +62,7 @@ def evaluate(
     if runs:
         if cache is None:
             raise click.UsageError("--run needs --cache FILE: the posts to score.")
-        if names or seeds > 1 or len(heads) > 1 or choices != Choices() or crew.remote:
+        if names or seeds > 1 or len(heads) > 1 or choices != Choices() or executor.remote:
             raise click.UsageError("--run scores finished runs. Leave out --protocol, --seeds, --workers and settings.")
         return _results([score_runs(runs, cache, split, heads[0] if heads else None, precision_target, workspace)])
     protocols = options.protocols(names, cache, cache_dir)
@@ -71,7 +71,7 @@ def evaluate(
     if precision_target:
         raise click.UsageError("--precision-target goes with --run DIR --cache FILE. Protocols decide at 0.5.")
     recipes, first = recipes_to_compare(heads, choices, workspace)
-    return _results(compare(Evaluator(workspace, range(first, first + seeds), crew), recipes, protocols))
+    return _results(compare(Evaluator(workspace, range(first, first + seeds), executor), recipes, protocols))
 
 
 @command("ablate")
@@ -88,14 +88,14 @@ def ablate(
     seeds: int,
     choices: "Choices",
     workspace: "Workspace",
-    crew: "Crew",
+    executor: "Executor",
 ) -> Reply:
     """Take a head's parts away, one at a time, as its paper does."""
     from sarcasm_pipeline.studies.evaluation import Evaluator
     from sarcasm_pipeline.studies.experiments import ablate
 
     protocols = options.protocols(names, cache, cache_dir)
-    return _results(ablate(Evaluator(workspace, range(seeds), crew), choices.recipe(head), protocols))
+    return _results(ablate(Evaluator(workspace, range(seeds), executor), choices.recipe(head), protocols))
 
 
 @command("sweep")
@@ -123,7 +123,7 @@ def sweep(
     test: bool,
     choices: "Choices",
     workspace: "Workspace",
-    crew: "Crew",
+    executor: "Executor",
 ) -> Reply:
     """Vary settings, and choose on validation posts."""
     from sarcasm_pipeline.report.tables import sweep_tables
@@ -134,7 +134,7 @@ def sweep(
     if more:
         raise click.UsageError("A sweep chooses on one validation split. Give one --protocol.")
     values = {key: listed.split(",") for key, listed in vary.items()}
-    study = sweep(Evaluator(workspace, range(seeds), crew), choices.recipe(head), protocol, values, test)
+    study = sweep(Evaluator(workspace, range(seeds), executor), choices.recipe(head), protocol, values, test)
     return Reply({"results": [one.to_json() for one in study.results], "chosen": study.chosen}, sweep_tables(study))
 
 
@@ -146,7 +146,13 @@ def sweep(
 @options.training
 @options.workers
 def reproduce(
-    cache_dir: Path, seeds: int, pooled_only: bool, out: Path, choices: "Choices", workspace: "Workspace", crew: "Crew"
+    cache_dir: Path,
+    seeds: int,
+    pooled_only: bool,
+    out: Path,
+    choices: "Choices",
+    workspace: "Workspace",
+    executor: "Executor",
 ) -> Reply:
     """Run both papers' tables, ablations and sweeps, and write the report.
 
@@ -157,7 +163,7 @@ def reproduce(
     from sarcasm_pipeline.studies.evaluation import Evaluator
     from sarcasm_pipeline.studies.reproduce import reproduce
 
-    results = reproduce(Evaluator(workspace, range(seeds), crew), choices, cache_dir, token_heads=not pooled_only)
+    results = reproduce(Evaluator(workspace, range(seeds), executor), choices, cache_dir, token_heads=not pooled_only)
     page = str(write_report(workspace.runs, out)[0])
     return Reply({"results": [one.to_json() for one in results], "report": page}, [overview_table(results), page])
 

@@ -3,10 +3,26 @@
 import psutil
 import torch
 
+from sarcasm_pipeline.core.errors import InputError
+
 
 def default_device() -> torch.device:
-    """The first CUDA device that `CUDA_VISIBLE_DEVICES` allows, or the CPU."""
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    return head_device(None)
+
+
+def encoder_device(name: str | None) -> torch.device:
+    """The device that `--device` names or, without it, the first there is of CUDA, Apple's MPS and the CPU."""
+    present = [f"cuda:{number}" for number in range(torch.cuda.device_count())]
+    present = [*["cuda"] * bool(present), *present, *["mps"] * torch.backends.mps.is_available(), "cpu"]
+    if (name := (name or "auto").strip().lower()) not in ("auto", *present):
+        raise InputError(f"This machine has no device {name!r}. Give --device one of: auto, {', '.join(present)}.")
+    return torch.device(present[0] if name == "auto" else name)
+
+
+def head_device(name: str | None) -> torch.device:
+    """Heads are too small to gain from MPS, which also lacks the float64 of their calibration."""
+    device = encoder_device(name)
+    return torch.device("cpu") if device.type == "mps" else device
 
 
 def default_precision(device: torch.device) -> str:

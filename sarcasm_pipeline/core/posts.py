@@ -2,18 +2,15 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from sarcasm_pipeline.core.cues import without_cues
+from sarcasm_pipeline.core.views import View
 
 SPLITS = ("train", "valid", "test")
 CLASSES = ("not sarcastic", "sarcastic")  # By label
-
-# A view is one input that a post offers to an encoder. Each stands for the text or the image side.
-VIEW_SIDES = {"text": "text", "pixels": "image", "tags": "image", "cue-free": "text", "ocr": "image"}
-# These only add to a side: the text without its hashtags and emoji, and the text inside the picture.
-EXTRA_VIEWS = ("cue-free", "ocr")
+# The label and the split of a post that nobody has labelled. It is encoded, and is in none of `SPLITS`.
+NO_LABEL, UNLABELLED = -1, "unlabelled"
 
 _HALF_EMOJI = re.compile("[\ud800-\udfff]")
 
@@ -31,12 +28,19 @@ def content_key(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
+def pictures_key(keys: Iterable[str]) -> str:
+    """The content key of a post's pictures, from each one's. Their order and repeats make no difference."""
+    distinct = sorted(set(keys))
+    return content_key(" ".join(distinct).encode()) if len(distinct) > 1 else "".join(distinct)
+
+
 @dataclass(frozen=True, slots=True, order=True)
 class Picture:
-    """Where a picture is: a file, or a row of a Parquet file that embeds it."""
+    """A file, a row of a Parquet file that embeds it, or the picture's own bytes."""
 
-    path: str
+    path: str  # With `data`, where the bytes came from, for messages
     row: int = -1
+    data: bytes = field(default=b"", repr=False)
 
     def __str__(self) -> str:
         return self.path if self.row < 0 else f"{self.path}, row {self.row + 1}"
@@ -44,34 +48,37 @@ class Picture:
 
 @dataclass(frozen=True, slots=True)
 class Post:
-    id: str
-    text: str
-    label: int
-    split: str
-    picture: Picture | None = None
+    id: str = ""
+    text: str = ""
+    label: int = NO_LABEL
+    split: str = UNLABELLED  # Empty for a labelled post that is yet to get one
+    pictures: tuple[Picture, ...] = ()
     tags: str = ""
     ocr: str = ""
-    picture_key: str = ""  # Empty until the picture has been read.
+    picture_key: str = ""  # The `pictures_key`. Empty until the pictures have been read.
+    context: str = ""  # The posts that it replies to, a line each and the nearest first: encoders read the start.
 
-    def words(self, view: str) -> str:
+    def words(self, view: View = View.TEXT) -> str:
         """What a text encoder is given for `view`."""
-        if view == "cue-free":
-            return without_cues(clean_text(self.text))
-        return clean_text({"text": self.text, "tags": self.tags, "ocr": self.ocr}[view])
+        return view.rewrite(clean_text(getattr(self, view.field)))
 
-    def has(self, view: str) -> bool:
-        return bool(self.picture_key if view == "pixels" else self.words(view))
+    def content(self, view: View) -> str | tuple[Picture, ...]:
+        """What an encoder is given for `view`. It is empty if the post lacks that."""
+        return self.pictures if view.tower == "image" else self.words(view)
 
-    def key(self, view: str) -> str:
+    def has(self, view: View) -> bool:
+        return bool(self.picture_key if view.tower == "image" else self.words(view))
+
+    def key(self, view: View = View.TEXT) -> str:
         """The content key of `view`, or an empty string if the post lacks it."""
-        if view == "pixels":
+        if view.tower == "image":
             return self.picture_key
         words = self.words(view)
         return content_key(words.encode()) if words else ""
 
     def mark(self) -> int:
         """63 bits that tell this post, by its id and text, from others."""
-        return int(content_key(f"{self.id!a} {self.key('text')}".encode())[:16], 16) >> 1
+        return int(content_key(f"{self.id!a} {self.key()}".encode())[:16], 16) >> 1
 
 
 @dataclass(frozen=True, slots=True)

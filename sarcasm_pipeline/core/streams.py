@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 from sarcasm_pipeline.core.files import json_digest
-from sarcasm_pipeline.core.posts import EXTRA_VIEWS, VIEW_SIDES
+from sarcasm_pipeline.core.views import View
 
 LOCAL = "local folder"  # Stands for the checkpoint's id: a folder is known by its files, wherever it lies.
 INT8_SUFFIX = "-int8"
@@ -58,7 +58,7 @@ class Stream:
 
     encoder: str
     source: str  # The hub id, or the folder, to load it from.
-    view: str
+    view: View
     fingerprint: Fingerprint
 
     @property
@@ -68,14 +68,14 @@ class Stream:
     @property
     def side(self) -> str | None:
         """The side that it can stand for on its own."""
-        return None if self.view in EXTRA_VIEWS else VIEW_SIDES[self.view]
+        return None if self.view.extra else self.view.side
 
     def interchangeable(self, other: Self) -> bool:
         return self.view == other.view and self.fingerprint.portable() == other.fingerprint.portable()
 
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> Self:
-        return cls(record["encoder"], record["source"], record["view"], Fingerprint(**record["fingerprint"]))
+        return cls(record["encoder"], record["source"], View(record["view"]), Fingerprint(**record["fingerprint"]))
 
 
 def image_source(streams: Iterable[Stream]) -> str:

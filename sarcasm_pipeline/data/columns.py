@@ -27,7 +27,7 @@ def plain_name(name: object) -> str:
 
 
 @dataclass(frozen=True)
-class Layout:
+class ReadingOptions:
     """What the user has said about a file."""
 
     columns: Mapping[str, str] = field(default_factory=dict)  # Field → column; an empty name means none.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 
-from sarcasm_pipeline.data.columns import Layout
+from sarcasm_pipeline.data.columns import ReadingOptions
 from sarcasm_pipeline.data.rows import HEADER_WITHIN, Row, Rows, grid_row, header_names, header_position
 from sarcasm_pipeline.data.text_files import read_lines
 
@@ -17,14 +17,14 @@ _JOINED = (
 )
 
 
-def read_delimited(path: Path, layout: Layout) -> Rows:
-    lines = read_lines(path, layout.encoding)
+def read_delimited(path: Path, reading: ReadingOptions) -> Rows:
+    lines = read_lines(path, reading.encoding)
     top = list(islice(lines, HEADER_WITHIN))
     candidates = [(line, separator) for line in top for separator in _SEPARATORS]
     if not candidates:
         return [], iter(())
     split = [[cell.strip().strip('"') for cell in line.split(separator)] for line, separator in candidates]
-    position = header_position(split, layout)
+    position = header_position(split, reading)
     (line, separator), above = candidates[position], position // len(_SEPARATORS)
     header = header_names(next(csv.reader([line], delimiter=separator, skipinitialspace=True), []))
     return header, _rows(chain(top[above + 1 :], lines), above + 2, separator, header)

@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from sarcasm_pipeline.core.errors import InputError
-from sarcasm_pipeline.data.columns import Layout, plain_name
+from sarcasm_pipeline.data.columns import ReadingOptions, plain_name
 from sarcasm_pipeline.data.rows import Row, Rows
 from sarcasm_pipeline.data.text_files import numbered_lines, parse_json, read_json
 
 
-def read_json_lines(path: Path, layout: Layout) -> Rows:
+def read_json_lines(path: Path, reading: ReadingOptions) -> Rows:
     def rows() -> Iterator[Row]:
-        for number, line in numbered_lines(path, layout.encoding):
+        for number, line in numbered_lines(path, reading.encoding):
             try:
                 yield _row(f"line {number}", parse_json(line))
             except ValueError as error:
@@ -21,9 +21,9 @@ def read_json_lines(path: Path, layout: Layout) -> Rows:
     return _under_one_header(path, rows)
 
 
-def read_json_list(path: Path, layout: Layout) -> Rows:
+def read_json_list(path: Path, reading: ReadingOptions) -> Rows:
     """A list of posts, also where it is the only list in an object, as in `{"posts": […]}`."""
-    document = read_json(path, layout.encoding)
+    document = read_json(path, reading.encoding)
     lists = [
         value for value in (document.values() if isinstance(document, dict) else [document]) if type(value) is list
     ]

@@ -7,7 +7,7 @@ from pathlib import Path
 from sarcasm_pipeline.core.errors import InputError, listing
 from sarcasm_pipeline.core.posts import Dataset, clean_text
 from sarcasm_pipeline.core.progress import note
-from sarcasm_pipeline.data.columns import Layout, plain_name
+from sarcasm_pipeline.data.columns import ReadingOptions, plain_name
 from sarcasm_pipeline.data.records import id_of, text_of
 from sarcasm_pipeline.data.rows import Row
 from sarcasm_pipeline.data.tables import READERS
@@ -53,10 +53,10 @@ def _rows(path: Path, encoding: str) -> Iterator[Row]:
         for number, line in numbered_lines(path, encoding):
             yield Row(f"line {number}", dict(zip(("id", "ocr"), line.split(maxsplit=1), strict=False)))
         return
-    header, rows = READERS[path.suffix.lower()](path, Layout(encoding=encoding))
+    header, rows = READERS[path.suffix.lower()](path, ReadingOptions(encoding=encoding))
     named = {"text": "ocr"} if "ocr" in map(plain_name, header) else {}
     try:
-        fields = Layout(named).match(header)
+        fields = ReadingOptions(named).match(header)
         id, text = fields["id"], fields["text"]
     except (InputError, KeyError) as error:
         raise InputError(f"{path} has the columns {', '.join(map(repr, header)) or 'none'}. {_FORMS}") from error

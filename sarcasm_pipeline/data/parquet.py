@@ -11,13 +11,13 @@ import pyarrow.parquet as pq
 
 from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.posts import Picture
-from sarcasm_pipeline.data.columns import Layout
+from sarcasm_pipeline.data.columns import ReadingOptions
 from sarcasm_pipeline.data.rows import Embedded, Row, Rows
 
 _ROWS_AT_ONCE = 32
 
 
-def read_parquet(path: Path, layout: Layout) -> Rows:
+def read_parquet(path: Path, reading: ReadingOptions) -> Rows:
     with _whole(path) as file:
         header, pictures = file.schema_arrow.names, _picture_columns(file)
     if len(pictures) > 1:

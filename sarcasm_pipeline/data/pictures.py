@@ -25,7 +25,9 @@ class BadPicture(Exception):
 
 def read_pictures(pictures: Iterable[Picture]) -> Iterator[tuple[Picture, bytes | BadPicture]]:
     """Each distinct picture with its bytes, in the order in which they lie on disk."""
-    for path, group in groupby(sorted(set(pictures)), key=lambda picture: picture.path):
+    distinct = sorted(set(pictures))
+    yield from ((picture, picture.data) for picture in distinct if picture.data)
+    for path, group in groupby((one for one in distinct if not one.data), key=lambda picture: picture.path):
         waiting = {picture.row: picture for picture in group}
         try:
             if -1 in waiting:

@@ -109,4 +109,4 @@ def _to_post(row: Row, number: int, image_dir: Path) -> Post:
     text, tags, ocr = (text_of(row.cells, name) for name in ("text", "image_tags", "ocr"))
     picture = picture_of(row.cells, image_dir)
     place = picture.place if isinstance(picture, Embedded) else picture
-    return Post(id, text, _LABELS[label_name], _SPLITS[plain_name(split)], place, tags, ocr)
+    return Post(id, text, _LABELS[label_name], _SPLITS[plain_name(split)], (place,) if place else (), tags, ocr)

@@ -6,7 +6,7 @@ from operator import eq
 from typing import Any
 
 from sarcasm_pipeline.core.posts import Picture
-from sarcasm_pipeline.data.columns import Layout, plain_name
+from sarcasm_pipeline.data.columns import ReadingOptions, plain_name
 
 HEADER_WITHIN = 50
 
@@ -29,9 +29,9 @@ class Embedded:
 Rows = tuple[list[str], Iterator[Row]]
 
 
-def header_position(candidates: Sequence[Sequence[object]], layout: Layout) -> int:
+def header_position(candidates: Sequence[Sequence[object]], reading: ReadingOptions) -> int:
     """The first candidate with the most known names. A title may stand above it."""
-    scores = [(layout.recognised(cells), any(map(_filled, cells))) for cells in candidates]
+    scores = [(reading.recognised(cells), any(map(_filled, cells))) for cells in candidates]
     return scores.index(max(scores)) if scores else 0
 
 

@@ -9,7 +9,7 @@ from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.posts import Dataset, Picture, Post
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.data import mmsd
-from sarcasm_pipeline.data.columns import Layout
+from sarcasm_pipeline.data.columns import ReadingOptions
 from sarcasm_pipeline.data.records import to_posts
 from sarcasm_pipeline.data.tables import READERS, check_image_dir, read_table, table_path
 
@@ -31,13 +31,13 @@ _SEARCH_DEPTH = 4
 
 
 def read_datasets(
-    data: Path, only: str | None = None, image_dir: Path | None = None, layout: Layout | None = None
+    data: Path, only: str | None = None, image_dir: Path | None = None, reading: ReadingOptions | None = None
 ) -> list[Dataset]:
     """A file's posts, or the benchmarks in a folder (`only` one of them, if named)."""
     if table_path(data):
         if only:
             raise InputError(f"--dataset picks a benchmark, and {data} holds posts of your own. Leave it out.")
-        return [_compared_with_published(read_table(data, layout or Layout(), image_dir), data)]
+        return [_compared_with_published(read_table(data, reading or ReadingOptions(), image_dir), data)]
     check_image_dir(image_dir)
     if not data.exists():
         raise InputError(f"{data} does not exist. " + ("Check the path." if data.suffix else FETCH_ADVICE))
@@ -85,14 +85,14 @@ class _Benchmarks:
         copies = self._copies[name] or [folder for folders in self._copies.values() for folder in folders]
         embedded: dict[str, Picture] = {}
         if copies and not self._image_dir:
-            embedded = {post.id: post.picture for post in posts if post.picture} or {
+            embedded = {post.id: post.pictures[0] for post in posts if post.pictures} or {
                 str(row.cells["id"]): row.cells["image"] for row in mmsd.parquet_records(copies[0])
             }
         folder = (self._image_dir or next(iter(self._picture_dirs), self._root / _PICTURE_FOLDER)).resolve()
         return [
             replace(
                 post,
-                picture=embedded.get(post.id) or Picture(f"{folder}{os.sep}{post.id}.jpg"),
+                pictures=(embedded.get(post.id) or Picture(f"{folder}{os.sep}{post.id}.jpg"),),
                 tags=self._tags.get(post.id, ""),
             )
             for post in posts

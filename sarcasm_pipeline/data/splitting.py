@@ -41,8 +41,8 @@ def assign_splits(dataset: Dataset) -> Dataset:
 
 def _contents(post: Post) -> tuple[str, ...]:
     """What ties a post to others: its text in any letter case, and its picture's bytes or else its path."""
-    text = post.words("text").casefold()
-    picture = post.picture_key or str(post.picture or "")
+    text = post.words().casefold()
+    picture = post.picture_key or " ".join(map(str, post.pictures))
     return tuple(key for key in (text and content_key(text.encode()), picture) if key) or (f"id {post.id}",)
 
 

@@ -9,19 +9,19 @@ from typing import Any
 import openpyxl
 
 from sarcasm_pipeline.core.errors import InputError
-from sarcasm_pipeline.data.columns import Layout
+from sarcasm_pipeline.data.columns import ReadingOptions
 from sarcasm_pipeline.data.rows import HEADER_WITHIN, Row, Rows, grid_row, header_names, header_position
 
 # Excel keeps 15 digits of a number, and writes zeros for the rest.
 _EXACT_BELOW = 10**15
 
 
-def read_spreadsheet(path: Path, layout: Layout) -> Rows:
+def read_spreadsheet(path: Path, reading: ReadingOptions) -> Rows:
     """The sheet whose header has the most known columns."""
     with closing(_open(path, computed=True)) as book:
         tops = {sheet.title: list(islice(_cells(sheet), HEADER_WITHIN)) or [()] for sheet in book.worksheets}
-    above = {title: header_position(top, layout) for title, top in tops.items()}
-    known = {title: layout.recognised(top[above[title]]) for title, top in tops.items()}
+    above = {title: header_position(top, reading) for title, top in tops.items()}
+    known = {title: reading.recognised(top[above[title]]) for title, top in tops.items()}
     title, *rivals = (title for title in known if known[title] == max(known.values()))
     if rivals and known[title]:
         raise InputError(

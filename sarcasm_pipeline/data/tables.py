@@ -7,7 +7,7 @@ from pathlib import Path
 from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.posts import Dataset
 from sarcasm_pipeline.core.progress import note
-from sarcasm_pipeline.data.columns import Layout, plain_name
+from sarcasm_pipeline.data.columns import ReadingOptions, plain_name
 from sarcasm_pipeline.data.delimited import read_delimited
 from sarcasm_pipeline.data.json_files import read_json_lines, read_json_list
 from sarcasm_pipeline.data.parquet import read_parquet
@@ -47,29 +47,29 @@ def check_image_dir(image_dir: Path | None) -> None:
         raise InputError(f"--image-dir {image_dir} is not a folder. Check the path.")
 
 
-def open_table(data: Path, layout: Layout, image_dir: Path | None = None) -> PostFile:
+def open_table(data: Path, reading: ReadingOptions, image_dir: Path | None = None) -> PostFile:
     check_image_dir(image_dir)
     if (path := table_path(data)) is None:
         raise InputError(f"{data} is neither a file nor a folder with {_IN_A_FOLDER[0]}. Check the path.")
     if (reader := READERS.get(path.suffix.lower())) is None:
         raise InputError(f"sarc does not read {path.name}. Save the posts as one of: {', '.join(READERS)}.")
-    header, rows = reader(path, layout)
+    header, rows = reader(path, reading)
     try:
-        fields = layout.match(header)
+        fields = reading.match(header)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     if others := [f"the {name} from {column!r}" for name, column in fields.items() if plain_name(column) != name]:
         note(f"Reading {', '.join(others)}. --column FIELD=NAME changes that.")
     unused = [column for column in header if column not in fields.values()]
     for name in ("text", "image"):
-        if unused and name not in fields and name not in layout.columns and "image_tags" not in fields:
+        if unused and name not in fields and name not in reading.columns and "image_tags" not in fields:
             note(f"{path} has no {name} column. If it is one of {unused}, name it with --column {name}=NAME.")
     return PostFile(path, header, fields, rows, (image_dir or path.parent).resolve())
 
 
-def read_table(data: Path, layout: Layout, image_dir: Path | None = None) -> Dataset:
+def read_table(data: Path, reading: ReadingOptions, image_dir: Path | None = None) -> Dataset:
     """Labelled posts. Their split is empty if the file gives none."""
-    file = open_table(data, layout, image_dir)
+    file = open_table(data, reading, image_dir)
     if "label" not in file.fields:
         raise InputError(
             f"{file.path} has no label column; there are: {', '.join(map(repr, file.header))}. "

@@ -13,6 +13,7 @@ from sarcasm_pipeline.core.device import default_precision
 from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.streams import Stream
 from sarcasm_pipeline.core.threads import chunks
+from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.encoders.checkpoints import folder_revision
 from sarcasm_pipeline.encoders.factory import open_tower
 from sarcasm_pipeline.encoders.text import TextTower
@@ -47,10 +48,10 @@ class LiveEncoders:
             self._towers[key] = open_tower(source, here, device, fingerprint.tokens)
             _ = self._towers[key].model
 
-    def prepare(self, view: str, value: str | Image.Image | None) -> dict[Slot, Any]:
+    def prepare(self, view: View, value: str | Image.Image | None) -> dict[Slot, Any]:
         """A clean text, or an RGB picture, for each tower that reads `view`. Safe to call from several threads."""
         slots = [slot for slot in self.slots if slot[1] == view and value]
-        return {slot: self._towers[slot[0]].prepare(value) if view == "pixels" else value for slot in slots}
+        return {slot: self._towers[slot[0]].prepare(value) if view == View.PIXELS else value for slot in slots}
 
     def encode(self, posts: Sequence[Prepared], streams: Iterable[Stream]) -> Encoded:
         features: dict[str, dict[str, Feature]] = {key: {} for key in self._towers}
@@ -70,7 +71,7 @@ class LiveEncoders:
             own = (features[slot[0]][_key(post[slot])] if slot in post else None for post in posts)
             return [np.asarray(one.tokens if tokens else one.pooled[None], np.float16) if one else None for one in own]
 
-        truncated = [any(view == "text" and (key, text) in cut for (key, view), text in p.items()) for p in posts]
+        truncated = [any(view == View.TEXT and (key, text) in cut for (key, view), text in p.items()) for p in posts]
         return Encoded({stream: vectors(stream) for stream in streams}, truncated)
 
 

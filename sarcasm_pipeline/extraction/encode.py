@@ -1,4 +1,4 @@
-"""Hand a job's shards to the workers, and shelve what they write."""
+"""Hand a job's shards to the workers, and take in what they write."""
 
 import functools
 import shutil
@@ -13,29 +13,31 @@ from sarcasm_pipeline.encoders.factory import open_tower
 from sarcasm_pipeline.extraction.jobs import Job
 from sarcasm_pipeline.extraction.shard_worker import ShardWorker, Step
 from sarcasm_pipeline.store.shards import DTYPE
-from sarcasm_pipeline.workers.crew import Crew
+from sarcasm_pipeline.workers.executor import Executor
 
 _MOST_TOGETHER = 8
 
 
-def run_jobs(jobs: Sequence[Job], crew: Crew, cache_dir: Path) -> Iterator[Step]:
+def run_jobs(jobs: Sequence[Job], executor: Executor, cache_dir: Path) -> Iterator[Step]:
     """Encode job after job, and yield the sum of each one's steps."""
     _check_towers_and_disk(jobs, cache_dir)
-    crew.share(cache_dir)
+    executor.share(cache_dir)
     for job in jobs:
-        hire = functools.partial(ShardWorker, job.stream, bool(job.with_tokens()), crew.device(), cache_dir.resolve())
+        make_worker = functools.partial(
+            ShardWorker, job.stream, bool(job.with_tokens()), executor.device(), cache_dir.resolve()
+        )
         # A GPU idles between parcels, so they grow while each worker still gets many.
-        together = min(1 + len(job.keys) // (job.shard_size * 16 * crew.size()), _MOST_TOGETHER)
-        yield shelve(job, crew.work(hire, job.tasks(), together))
+        together = min(1 + len(job.keys) // (job.shard_size * 16 * executor.size()), _MOST_TOGETHER)
+        yield collect(job, executor.work(make_worker, job.tasks(), together))
 
 
-def shelve(job: Job, steps: Iterable[Step]) -> Step:
+def collect(job: Job, steps: Iterable[Step]) -> Step:
     whole, unit = Step(), "pictures" if job.pictures else "texts"
-    shelves = {shelf.fingerprint: shelf for shelf in job.lacking}
+    shard_sets = {shard_set.fingerprint: shard_set for shard_set in job.lacking}
     with progress(f"{job.stream.encoder}: {unit}", len(job.keys), unit) as advance:
         for step in steps:
             for fingerprint, name in step.written.items():
-                shelves[fingerprint].adopt(name)
+                shard_sets[fingerprint].adopt(name)
             whole.encoded += step.encoded
             whole.truncated += step.truncated
             whole.bad |= step.bad
@@ -46,7 +48,7 @@ def shelve(job: Job, steps: Iterable[Step]) -> Step:
 
 
 def _check_towers_and_disk(jobs: Sequence[Job], cache_dir: Path) -> None:
-    """Opening a tower reads its configuration, and no weights."""
+    """EnsembleChoice a tower reads its configuration, and no weights."""
     needed = 0
     for job in jobs:
         tower = open_tower(job.stream.source, job.stream.fingerprint, torch.device("cpu"), tokens=False)

@@ -9,9 +9,10 @@ import numpy as np
 
 from sarcasm_pipeline.core.posts import Dataset
 from sarcasm_pipeline.core.streams import Fingerprint, Stream
+from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.store.index import Placement
-from sarcasm_pipeline.store.leases import Shelves
-from sarcasm_pipeline.store.shards import Shelf, key_array
+from sarcasm_pipeline.store.leases import ShardSets
+from sarcasm_pipeline.store.shards import ShardSet, key_array
 
 TEXTS_PER_SHARD = 2048
 PICTURES_PER_SHARD = 256
@@ -20,17 +21,17 @@ PICTURES_PER_SHARD = 256
 @dataclass(frozen=True)
 class ShardTask:
     contents: dict[str, Any]  # Texts or pictures, by content key
-    wanted: dict[Fingerprint, list[str]]  # The keys that each shelf is to get
+    wanted: dict[Fingerprint, list[str]]  # The keys that each shard set is to get
 
 
 @dataclass(frozen=True)
 class Job:
-    """One tower's work: each distinct content once, for all datasets, views and shelves."""
+    """One tower's work: each distinct content once, for all datasets, views and shard sets."""
 
     stream: Stream  # The first that it serves. The others differ only in their view and pooling.
     keys: np.ndarray
     contents: list[Any]  # For each key, a text or a `Picture`
-    lacking: dict[Shelf, np.ndarray]  # Which of the keys each shelf is to get
+    lacking: dict[ShardSet, np.ndarray]  # Which of the keys each shard set is to get
     reused: int = 0
 
     @property
@@ -43,7 +44,7 @@ class Job:
 
     def with_tokens(self) -> list[Any]:
         """The contents whose token features are to be kept."""
-        lacking = (rows for shelf, rows in self.lacking.items() if shelf.fingerprint.tokens)
+        lacking = (rows for shard_set, rows in self.lacking.items() if shard_set.fingerprint.tokens)
         return [self.contents[row] for rows in lacking for row in np.flatnonzero(rows)]
 
     def tasks(self) -> Iterator[ShardTask]:
@@ -60,43 +61,43 @@ class Job:
             keys = self.keys[rows].astype(str)
             yield ShardTask(
                 dict(zip(keys.tolist(), (self.contents[row] for row in rows), strict=True)),
-                {shelf.fingerprint: keys[lacking[rows]].tolist() for shelf, lacking in self.lacking.items()},
+                {shard_set.fingerprint: keys[lacking[rows]].tolist() for shard_set, lacking in self.lacking.items()},
             )
 
 
-def keys_of(dataset: Dataset, view: str) -> np.ndarray:
+def keys_of(dataset: Dataset, view: View) -> np.ndarray:
     return key_array(post.key(view) for post in dataset.posts)
 
 
-def place_streams(dataset: Dataset, streams: Sequence[Stream], shelves: Shelves) -> dict[Stream, Placement]:
-    return {stream: Placement.on(shelves(stream.fingerprint), keys_of(dataset, stream.view)) for stream in streams}
+def place_streams(dataset: Dataset, streams: Sequence[Stream], shard_sets: ShardSets) -> dict[Stream, Placement]:
+    return {stream: Placement.on(shard_sets(stream.fingerprint), keys_of(dataset, stream.view)) for stream in streams}
 
 
-def plan_jobs(datasets: Sequence[Dataset], streams: Mapping[str, Sequence[Stream]], shelves: Shelves) -> list[Job]:
+def plan_jobs(datasets: Sequence[Dataset], streams: Mapping[str, Sequence[Stream]], shard_sets: ShardSets) -> list[Job]:
     """Pictures come first, so that one that fails to decode is found early."""
     towers = defaultdict(list)
     for dataset in datasets:
         for stream in streams[dataset.name]:  # Tokens join the job of their pooled stream: one pass gives both.
             towers[replace(stream.fingerprint, pooling="")].append((dataset, stream))
-    return sorted((_job(needs, shelves) for needs in towers.values()), key=lambda job: not job.pictures)
+    return sorted((_job(needs, shard_sets) for needs in towers.values()), key=lambda job: not job.pictures)
 
 
-def _job(needs: Sequence[tuple[Dataset, Stream]], shelves: Shelves) -> Job:
+def _job(needs: Sequence[tuple[Dataset, Stream]], shard_sets: ShardSets) -> Job:
     starts = np.cumsum([0, *(len(dataset.posts) for dataset, _ in needs)])
     keys, first, inverse = np.unique(
         np.concatenate([keys_of(dataset, stream.view) for dataset, stream in needs]),
         return_index=True,
         return_inverse=True,
     )
-    wanted: dict[Shelf, np.ndarray] = defaultdict(lambda: np.zeros(len(keys), dtype=bool))
+    wanted: dict[ShardSet, np.ndarray] = defaultdict(lambda: np.zeros(len(keys), dtype=bool))
     for (_, stream), rows in zip(needs, np.split(inverse, starts[1:-1]), strict=True):
-        wanted[shelves(stream.fingerprint)][rows] = True
-    lacking = {shelf: rows & shelf.lacks(keys) for shelf, rows in wanted.items()}
+        wanted[shard_sets(stream.fingerprint)][rows] = True
+    lacking = {shard_set: rows & shard_set.lacks(keys) for shard_set, rows in wanted.items()}
     new = np.any(list(lacking.values()), axis=0)
     contents = []
     for place, need in zip(first[new], np.searchsorted(starts, first[new], side="right") - 1, strict=True):
         dataset, stream = needs[need]
         post = dataset.posts[place - starts[need]]
-        contents.append(post.picture if stream.view == "pixels" else post.words(stream.view))
+        contents.append(post.pictures[0] if stream.view == View.PIXELS else post.words(stream.view))
     reused = int((~new & (keys != b"")).sum())
-    return Job(needs[0][1], keys[new], contents, {shelf: rows[new] for shelf, rows in lacking.items()}, reused)
+    return Job(needs[0][1], keys[new], contents, {shard_set: rows[new] for shard_set, rows in lacking.items()}, reused)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sarcasm_pipeline.core.errors import InputError, listing
 from sarcasm_pipeline.core.files import write_text
-from sarcasm_pipeline.core.posts import Dataset, Picture, Skipped, content_key
+from sarcasm_pipeline.core.posts import Dataset, Picture, Post, Skipped, content_key, pictures_key
 from sarcasm_pipeline.core.progress import note, progress
 from sarcasm_pipeline.core.threads import map_ahead
 from sarcasm_pipeline.data.pictures import BadPicture, check_picture, read_pictures
@@ -30,8 +30,8 @@ def key_pictures(datasets: Sequence[Dataset], sound: Container[str] | None) -> t
             return picture, BadPicture(str(problem))  # Without the traceback, which holds the bytes.
         return picture, key
 
-    pictures = {post.picture for dataset in datasets for post in dataset.posts if post.picture}
-    keys: dict[Picture | None, str] = {}
+    pictures = {picture for dataset in datasets for post in dataset.posts for picture in post.pictures}
+    keys: dict[Picture, str] = {}
     bad: dict[Picture, str] = {}
     with progress("Checking pictures", len(pictures), "pictures") as advance:
         for picture, outcome in map_ahead(inspect, read_pictures(pictures), ahead=32):
@@ -40,19 +40,20 @@ def key_pictures(datasets: Sequence[Dataset], sound: Container[str] | None) -> t
             else:
                 keys[picture] = outcome
             advance(1)
-    keyed = [
-        replace(dataset, posts=[replace(post, picture_key=keys.get(post.picture, "")) for post in dataset.posts])
-        for dataset in datasets
-    ]
-    return keyed, bad
+
+    def keyed(post: Post) -> Post:
+        sound = all(picture in keys for picture in post.pictures)
+        return replace(post, picture_key=pictures_key(map(keys.__getitem__, post.pictures)) if sound else "")
+
+    return [replace(dataset, posts=list(map(keyed, dataset.posts))) for dataset in datasets], bad
 
 
 def without_bad_pictures(dataset: Dataset, bad: Mapping[Picture, str], skip: bool, cache_dir: Path) -> Dataset:
     """Move the posts with bad pictures to the skipped ones if the user asked for that, or else stop."""
-    faulty = [(post, bad[post.picture]) for post in dataset.posts if post.picture and post.picture in bad]
+    faulty = [(post, one) for post in dataset.posts for one in [p for p in post.pictures if p in bad][:1]]
     if not faulty:
         return dataset
-    lines = [f"post {post.id}: {post.picture}: {reason}" for post, reason in faulty]
+    lines = [f"post {post.id}: {picture}: {bad[picture]}" for post, picture in faulty]
     report = (
         f"{len(faulty):,} of the {len(dataset.posts):,} posts in {dataset.name} have a missing or unreadable "
         f"picture:\n{listing(lines, _LISTED)}"
@@ -71,5 +72,7 @@ def without_bad_pictures(dataset: Dataset, bad: Mapping[Picture, str], skip: boo
             f"{report}\nMend them, name their folder with --image-dir, or leave those posts out with --skip-bad-images."
         )
     note(f"{report}\nSkipping them.")
-    skipped = [*dataset.skipped, *(Skipped(post.id, post.split, reason) for post, reason in faulty)]
-    return replace(dataset, posts=[post for post in dataset.posts if post.picture not in bad], skipped=skipped)
+    skipped = [*dataset.skipped, *(Skipped(post.id, post.split, bad[picture]) for post, picture in faulty)]
+    return replace(
+        dataset, posts=[post for post in dataset.posts if bad.keys().isdisjoint(post.pictures)], skipped=skipped
+    )

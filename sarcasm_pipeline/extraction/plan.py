@@ -7,16 +7,17 @@ from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.posts import Dataset
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.streams import INT8_SUFFIX, Stream
+from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.encoders.checkpoints import CONVOLUTIONAL, Checkpoint
 from sarcasm_pipeline.extraction.jobs import keys_of
-from sarcasm_pipeline.store.leases import Shelves
+from sarcasm_pipeline.store.leases import ShardSets
 
 
 def views_of(checkpoint: Checkpoint, image_source: str, extra: Sequence[str]) -> dict[str, str]:
     """The views that `checkpoint` encodes, each with its tower."""
     offered = {
-        "text": "text",
-        **{"pixels": {"pixels": "image"}, "tags": {"tags": "text"}}.get(image_source, {}),
+        View.TEXT: "text",
+        **{"pixels": {View.PIXELS: "image"}, "tags": {View.TAGS: "text"}}.get(image_source, {}),
         **dict.fromkeys(extra, "text"),
     }
     views = {view: tower for view, tower in offered.items() if tower in checkpoint.towers}
@@ -37,7 +38,7 @@ def streams_of(checkpoint: Checkpoint, views: Mapping[str, str], precision: str,
     return [
         Stream(name, checkpoint.source, view, checkpoint.fingerprint(tower, precision, of_tokens))
         for view, tower in views.items()
-        for of_tokens in ((False, True) if tokens and view != "ocr" else (False,))
+        for of_tokens in ((False, True) if tokens and view != View.OCR else (False,))
     ]
 
 
@@ -70,10 +71,10 @@ def merge_streams(had: Sequence[Stream], asked: Sequence[Stream]) -> list[Stream
     return streams
 
 
-def at_precision(stream: Stream, dataset: Dataset, precision: str, shelves: Shelves) -> Stream:
+def at_precision(stream: Stream, dataset: Dataset, precision: str, shard_sets: ShardSets) -> Stream:
     """A complete stream stays as it was made. One with gaps is made at `precision`, fp16 or fp32."""
     if stream.fingerprint.precision == precision or stream.fingerprint.int8:
         return stream
-    if not shelves(stream.fingerprint).lacks(keys_of(dataset, stream.view)).any():
+    if not shard_sets(stream.fingerprint).lacks(keys_of(dataset, stream.view)).any():
         return stream
     return replace(stream, fingerprint=replace(stream.fingerprint, precision=precision))

@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 import numpy as np
 from PIL import Image
 
+from sarcasm_pipeline.core.conventions import to_convention
 from sarcasm_pipeline.core.device import default_device
 from sarcasm_pipeline.core.errors import InputError, SarcError
 from sarcasm_pipeline.core.posts import Picture, clean_text
 from sarcasm_pipeline.core.streams import image_source
 from sarcasm_pipeline.core.threads import chunks, map_ahead
-from sarcasm_pipeline.data.conventions import to_convention
 from sarcasm_pipeline.data.pictures import BadPicture, decode_picture, read_pictures, to_rgb
 from sarcasm_pipeline.data.records import MAX_CHARACTERS
 from sarcasm_pipeline.encoders.live import LiveEncoders, Prepared
@@ -121,7 +121,7 @@ class Ensemble:
 
 
 @dataclass(frozen=True)
-class Opening:
+class EnsembleChoice:
     """An `Ensemble`'s arguments, for opening it later or in another process."""
 
     runs: Sequence[Path]
@@ -135,9 +135,9 @@ class Opening:
     def threshold(self) -> float:
         return decision_threshold([Run(path) for path in self.runs], self.precision_target)
 
-    def absolute(self) -> "Opening":
+    def absolute(self) -> "EnsembleChoice":
         head = str(Path(self.head).absolute()) if self.head and ".py:" in self.head else self.head
-        return Opening(
+        return EnsembleChoice(
             [*map(Path.resolve, self.runs)], head, [*map(Path.resolve, self.encoders)], self.precision_target
         )
 

@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image, ImageStat
 from scipy.special import logit
 
-from sarcasm_pipeline.core.posts import VIEW_SIDES
 from sarcasm_pipeline.core.streams import GRID
+from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.encoders.live import Prepared
 from sarcasm_pipeline.inference.ensemble import Ensemble, NewPost
 
@@ -21,13 +21,13 @@ _LARGEST_SIDE = 1024
 def explain(ensemble: Ensemble, post: NewPost) -> dict[str, Any]:
     """Each effect is the post's log-odds minus those without the part: above 0, the part speaks for sarcasm."""
 
-    def instead(view: str, value: str | Image.Image | None) -> Prepared:
+    def instead(view: View, value: str | Image.Image | None) -> Prepared:
         kept = {slot: given for slot, given in post.prepared.items() if slot[1] != view}
         return kept | ensemble.encoders.prepare(view, value)
 
     variants: dict[tuple[str, Any], Prepared] = {("whole", None): post.prepared}
-    for side in dict.fromkeys(VIEW_SIDES[view] for view in post.views):
-        variants["side", side] = {slot: given for slot, given in post.prepared.items() if VIEW_SIDES[slot[1]] != side}
+    for side in dict.fromkeys(View(view).side for view in post.views):
+        variants["side", side] = {slot: given for slot, given in post.prepared.items() if View(slot[1]).side != side}
     words: dict[str, list[str]] = {view: post.views[view].split() for view in ("text", "tags") if view in post.views}
     for view, of_view in words.items():
         for number in range(min(len(of_view), MOST_WORDS)):
@@ -46,7 +46,7 @@ def explain(ensemble: Ensemble, post: NewPost) -> dict[str, Any]:
     def effects(kind: str, base: float = whole) -> dict[Any, float]:
         return {part: base - value for (of, part), value in odds.items() if of == kind}
 
-    def word_effects(view: str) -> list[dict[str, Any]]:
+    def word_effects(view: View) -> list[dict[str, Any]]:
         return [{"word": words[view][number], "effect": effect} for number, effect in effects(view).items()]
 
     regions = list(effects("region", odds.get(("smaller", None), whole)).values())

@@ -21,9 +21,9 @@ from sarcasm_pipeline.data.records import id_of, picture_of, text_of
 from sarcasm_pipeline.data.rows import Embedded, Row
 from sarcasm_pipeline.data.tables import PostFile
 from sarcasm_pipeline.encoders.live import Prepared
-from sarcasm_pipeline.inference.ensemble import POSTS_AT_ONCE, Opening
+from sarcasm_pipeline.inference.ensemble import POSTS_AT_ONCE, EnsembleChoice
 from sarcasm_pipeline.runs.folder import Run
-from sarcasm_pipeline.workers.crew import Crew
+from sarcasm_pipeline.workers.executor import Executor
 
 OWN_COLUMNS = ("id", "probability", "label", "notes", "error")
 
@@ -45,14 +45,14 @@ def passed_through(file: PostFile) -> dict[str, str]:
 
 
 def score_file(
-    opening: Opening, file: PostFile, ocr: Mapping[str, str] | None, crew: Crew, show_progress: bool
+    choice: EnsembleChoice, file: PostFile, ocr: Mapping[str, str] | None, executor: Executor, show_progress: bool
 ) -> Iterator[Prediction]:
     """One prediction for each row, in order, then a summary. It fails at the end if no row could be scored."""
-    threshold = opening.threshold()
-    reads_ocr = any("ocr" in Run(run).record().encoders for run in opening.runs)
+    threshold = choice.threshold()
+    reads_ocr = any("ocr" in Run(run).record().encoders for run in choice.runs)
     if ocr is not None and not reads_ocr:
         raise InputError("The run does not read the text inside pictures. Leave out --ocr, or train with ocr=true.")
-    crew.require([*opening.runs, file.image_dir])
+    executor.require([*choice.runs, file.image_dir])
     with_ocr = 0
 
     def tasks() -> Iterator[RowTask]:
@@ -62,11 +62,13 @@ def score_file(
             with_ocr += bool(inside)
             yield number, row, inside
 
-    hire = functools.partial(_RowWorker, opening.absolute() if crew.remote else opening, replace(file, rows=iter(())))
+    make_worker = functools.partial(
+        _RowWorker, choice.absolute() if executor.remote else choice, replace(file, rows=iter(()))
+    )
     tally: Counter[str] = Counter()
     error = "It has no rows."
     with progress("Scoring", None, "posts", show_progress) as advance:
-        for prediction in crew.work(hire, tasks(), together=POSTS_AT_ONCE):
+        for prediction in executor.work(make_worker, tasks(), together=POSTS_AT_ONCE):
             if prediction["error"] and not tally["errors"]:
                 error = prediction["error"]
             tally.update(["errors" if prediction["error"] else "scored", *prediction["notes"]])
@@ -90,8 +92,8 @@ def _ocr_of(file: PostFile, row: Row, number: int, ocr: Mapping[str, str]) -> An
 class _RowWorker:
     """A row that cannot be scored gets an `error` and no probability."""
 
-    def __init__(self, opening: Opening, file: PostFile) -> None:
-        self._ensemble, self._file, self._names = opening.open(), file, passed_through(file)
+    def __init__(self, choice: EnsembleChoice, file: PostFile) -> None:
+        self._ensemble, self._file, self._names = choice.open(), file, passed_through(file)
 
     def __call__(self, tasks: Iterable[RowTask]) -> Iterator[Prediction]:
         for batch in self._ensemble.in_batches(self._read, tasks):

@@ -40,7 +40,7 @@ def confident_mistakes(title: str, seeds: Sequence[Predictions], posts: Mapping[
     wrong = order[decide(probabilities[order]) != labels[order]]
     rows = [row for label in (1, 0) for row in wrong[labels[wrong] == label][:_OF_EACH_CLASS]]
     shown = {row: posts.get(ids[row]) for row in rows}
-    urls = _thumbnails([post.picture for post in shown.values() if post and post.picture])
+    urls = _thumbnails([post.pictures[0] for post in shown.values() if post and post.pictures])
     mistakes = [
         Mistake(
             id=ids[row],
@@ -48,7 +48,7 @@ def confident_mistakes(title: str, seeds: Sequence[Predictions], posts: Mapping[
             probability=float(probabilities[row]),
             text=post.text if post else "(This post is no longer in its cache.)",
             tags=post.tags if post else "",
-            picture_url=urls.get(post.picture) if post and post.picture else None,
+            picture_url=urls.get(post.pictures[0]) if post and post.pictures else None,
         )
         for row, post in shown.items()
     ]

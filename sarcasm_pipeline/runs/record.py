@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 from sarcasm_pipeline.core.files import json_digest
+from sarcasm_pipeline.core.protocols import BENCHMARKS
 from sarcasm_pipeline.core.streams import Stream, image_source
 
 # While these are off they are left out of a run's identity, so that runs of format 1 are still reused.
@@ -55,6 +56,8 @@ class RunRecord:
         """Equal for runs that would give the same model, however they were asked for."""
         inputs = [(one.role, one.stream.view, one.stream.fingerprint.portable().digest) for one in self.inputs]
         data = [self.dataset, self.posts_digest, self.limit, self.skipped]
+        if self.dataset in BENCHMARKS and self.text_convention != self.dataset:  # A user's file of that name
+            data.append(self.text_convention)
         settings = {name: value for name, value in self.settings.items() if value or name not in _SINCE_FORMAT_2}
         return json_digest([self.head, self.head_code, settings, self.seed, data, inputs])
 

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from itertools import zip_longest
 from pathlib import Path
@@ -18,10 +18,11 @@ from sarcasm_pipeline.core.files import atomic, check_format, relative_path
 from sarcasm_pipeline.core.posts import Dataset, Picture, Post, Skipped
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.streams import LOCAL, Stream
-from sarcasm_pipeline.store.shards import Shelf
+from sarcasm_pipeline.core.views import View
+from sarcasm_pipeline.store.shards import ShardSet
 
-VERSION = 2
-_POST_STRINGS = ("id", "text", "split", "tags", "ocr", "picture_key")
+VERSION = 3
+_POST_STRINGS = ("id", "text", "split", "tags", "ocr", "picture_key", "context")
 _SKIPPED_STRINGS = ("id", "split", "reason")
 
 Arrays = dict[str, np.ndarray]
@@ -37,12 +38,12 @@ class Placement:
     row: np.ndarray
 
     @classmethod
-    def on(cls, shelf: Shelf, keys: np.ndarray) -> Self:
-        shard, row = shelf.locate(keys)
+    def on(cls, shard_set: ShardSet, keys: np.ndarray) -> Self:
+        shard, row = shard_set.locate(keys)
         assert ((shard >= 0) == (keys != b"")).all(), "Everything is encoded before it is placed."
         used = np.unique(shard[shard >= 0])
         numbers = np.where(shard < 0, -1, np.searchsorted(used, shard)).astype(np.int32)
-        return cls(shelf.width, [shelf.shards[number] for number in used], numbers, row)
+        return cls(shard_set.width, [shard_set.shards[number] for number in used], numbers, row)
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Cache:
     # How `extract` was told to read the posts, so that an error can repeat it: paths by flag, and other words.
     origin: dict[str, str] = field(default_factory=dict)
     flags: list[str] = field(default_factory=list)
+    source_sha256: str | None = None  # Of the file of posts as `extract` read it. Formats 1 and 2 do not say.
 
 
 def read_cache(path: Path) -> Cache:
@@ -71,6 +73,7 @@ def read_cache(path: Path) -> Cache:
         with h5py.File(path, "r", locking=False) as file:
             check_format(path, file.attrs, "cache", VERSION)
             groups = ["posts", "skipped", *(f"streams/{number}" for number in file.get("streams", ()))]
+            groups += ["more_pictures"] if file.attrs["version"] >= 3 else []
             arrays = {f"{group}/{name}": data[:] for group in groups for name, data in file[group].items()}
             about = file.attrs["about"]
             if _digest(about, arrays) != file.attrs["sha256"]:
@@ -130,13 +133,13 @@ def _with_stored_streams(cache: Cache) -> Cache:
     return cache
 
 
-def _with_view(cache: Cache, stored: Cache, view: str) -> Cache:
+def _with_view(cache: Cache, stored: Cache, view: View) -> Cache:
     """Posts whose pictures were not read, or that came without --ocr, take what `stored` knows of the same posts."""
     name, posts = {"pixels": "picture_key", "ocr": "ocr"}.get(view), cache.dataset.posts
     if not name or any(post.has(view) for post in posts):
         return cache
     pairs = list(zip_longest(posts, stored.dataset.posts))
-    if not all(ours and theirs and (ours.id, ours.picture) == (theirs.id, theirs.picture) for ours, theirs in pairs):
+    if not all(ours and theirs and (ours.id, ours.pictures) == (theirs.id, theirs.pictures) for ours, theirs in pairs):
         return cache
     posts = [replace(ours, **{name: getattr(theirs, name)}) for ours, theirs in pairs]
     origin = {flag: path for flag, path in stored.origin.items() if flag == f"--{view}"} | cache.origin
@@ -148,10 +151,10 @@ def _to_arrays(cache: Cache) -> tuple[str, Arrays]:
     posts = dataset.posts
     arrays = {f"posts/{name}": _pack(getattr(post, name) for post in posts) for name in _POST_STRINGS}
     arrays["posts/label"] = np.array([post.label for post in posts], dtype=np.int8)
-    places = [os.path.split(post.picture.path) if post.picture else None for post in posts]
-    parents = {parent: relative_path(parent, folder) for parent in {place[0] for place in places if place}}
-    arrays["posts/picture"] = _pack(f"{parents[place[0]]}/{place[1]}" if place else "" for place in places)
-    arrays["posts/picture_row"] = np.array([p.picture.row if p.picture else -1 for p in posts], dtype=np.int64)
+    more = [(number, picture) for number, post in enumerate(posts) for picture in post.pictures[1:]]
+    arrays["more_pictures/post"] = np.array([number for number, _ in more], dtype=np.int64)
+    arrays |= _picture_arrays("posts", [post.pictures[0] if post.pictures else None for post in posts], folder)
+    arrays |= _picture_arrays("more_pictures", [picture for _, picture in more], folder)
     for name in _SKIPPED_STRINGS:
         arrays[f"skipped/{name}"] = _pack(getattr(post, name) for post in dataset.skipped)
     streams = []
@@ -167,9 +170,19 @@ def _to_arrays(cache: Cache) -> tuple[str, Arrays]:
         "limit": dataset.limit,
         "origin": origin,
         "flags": cache.flags,
+        "source_sha256": cache.source_sha256,
         "streams": streams,
     }
     return json.dumps(about), arrays
+
+
+def _picture_arrays(group: str, pictures: Sequence[Picture | None], folder: Path) -> Arrays:
+    places = [os.path.split(picture.path) if picture else None for picture in pictures]
+    parents = {parent: relative_path(parent, folder) for parent in {place[0] for place in places if place}}
+    return {
+        f"{group}/picture": _pack(f"{parents[place[0]]}/{place[1]}" if place else "" for place in places),
+        f"{group}/picture_row": np.array([picture.row if picture else -1 for picture in pictures], dtype=np.int64),
+    }
 
 
 def _from_arrays(path: Path, about: dict[str, Any], arrays: Arrays) -> Cache:
@@ -178,10 +191,17 @@ def _from_arrays(path: Path, about: dict[str, Any], arrays: Arrays) -> Cache:
     def absolute(relative: str) -> str:
         return os.path.normpath(os.path.join(folder, relative))  # noqa: PTH118 (pathlib is 5× slower a post)
 
-    ids, texts, splits, tags, ocr, keys = (_unpack(arrays[f"posts/{name}"]) for name in _POST_STRINGS)
-    places = zip(_unpack(arrays["posts/picture"]), arrays["posts/picture_row"].tolist(), strict=True)
-    pictures = [Picture(absolute(file), row) if file else None for file, row in places]
-    posts = list(map(Post, ids, texts, arrays["posts/label"].tolist(), splits, pictures, tags, ocr, keys))
+    def pictures_in(group: str) -> list[tuple[Picture, ...]]:
+        places = zip(_unpack(arrays[f"{group}/picture"]), arrays[f"{group}/picture_row"].tolist(), strict=True)
+        return [(Picture(absolute(file), row),) if file else () for file, row in places]
+
+    pictures = pictures_in("posts")
+    if "more_pictures/post" in arrays:
+        for number, picture in zip(arrays["more_pictures/post"], pictures_in("more_pictures"), strict=True):
+            pictures[number] += picture
+    arrays.setdefault("posts/context", _pack([""] * len(pictures)))  # Formats 1 and 2 have none.
+    ids, texts, splits, *rest = (_unpack(arrays[f"posts/{name}"]) for name in _POST_STRINGS)
+    posts = list(map(Post, ids, texts, arrays["posts/label"].tolist(), splits, pictures, *rest))
     skipped = list(map(Skipped, *(_unpack(arrays[f"skipped/{name}"]) for name in _SKIPPED_STRINGS)))
     streams = {}
     for number, record in enumerate(about["streams"]):
@@ -191,7 +211,8 @@ def _from_arrays(path: Path, about: dict[str, Any], arrays: Arrays) -> Cache:
         shards, shard, row = (arrays[f"streams/{number}/{name}"] for name in ("shards", "shard", "row"))
         streams[stream] = Placement(record["width"], _unpack(shards), shard, row)
     origin = {flag: absolute(relative) for flag, relative in about["origin"].items()}
-    return Cache(path, Dataset(about["dataset"], posts, about["limit"], skipped), streams, origin, about["flags"])
+    dataset = Dataset(about["dataset"], posts, about["limit"], skipped)
+    return Cache(path, dataset, streams, origin, about["flags"], about.get("source_sha256"))
 
 
 def _local(stream: Stream) -> bool:

@@ -9,31 +9,31 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from sarcasm_pipeline.core.streams import Fingerprint
-from sarcasm_pipeline.store.shards import Shelf, shelf_folder
+from sarcasm_pipeline.store.shards import ShardSet, shard_folder
 
-Shelves = Callable[[Fingerprint], Shelf]
+ShardSets = Callable[[Fingerprint], ShardSet]
 
 
 @contextmanager
-def leased_shelves(cache_dir: Path) -> Iterator[Shelves]:
-    """Yield a function that opens each shelf once. Write the index before leaving."""
+def leased_shard_sets(cache_dir: Path) -> Iterator[ShardSets]:
+    """Yield a function that opens each shard set once. Write the index before leaving."""
     with ExitStack() as leases:
 
         @functools.cache
-        def open_shelf(fingerprint: Fingerprint) -> Shelf:
+        def open_set(fingerprint: Fingerprint) -> ShardSet:
             cache_dir.mkdir(parents=True, exist_ok=True)
-            path = cache_dir / f".{shelf_folder(cache_dir, fingerprint).name}.{uuid.uuid4().hex}.lease"
+            path = cache_dir / f".{shard_folder(cache_dir, fingerprint).name}.{uuid.uuid4().hex}.lease"
             with _gate(cache_dir):
                 leases.callback(path.unlink, missing_ok=True)
                 leases.enter_context(FileLock(path))
-            return Shelf(cache_dir, fingerprint)
+            return ShardSet(cache_dir, fingerprint)
 
-        yield open_shelf
+        yield open_set
 
 
 @contextmanager
 def no_new_leases(cache_dir: Path) -> Iterator[set[str]]:
-    """Yield the folder names of the shelves in use. The leases of killed extractions are removed."""
+    """Yield the folder names of the shard sets in use. The leases of killed extractions are removed."""
     with _gate(cache_dir):
         held = set()
         for path in cache_dir.glob(".*.lease"):

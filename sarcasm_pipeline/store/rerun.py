@@ -6,6 +6,7 @@ from pathlib import Path
 
 from sarcasm_pipeline.core.files import relative_path
 from sarcasm_pipeline.core.streams import INT8_SUFFIX, LOCAL, Stream, image_source
+from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.store.index import Cache
 
 
@@ -15,7 +16,7 @@ def line_for(cache: Cache, stream: Stream) -> str:
     return extract_line(cache, encoder, stream.view, stream.fingerprint.tokens) + (" --precision int8" if int8 else "")
 
 
-def extract_line(cache: Cache, encoder: str, view: str, tokens: bool = False) -> str:
+def extract_line(cache: Cache, encoder: str, view: View, tokens: bool = False) -> str:
     words = ["sarc", "extract", "--encoder", encoder]
     for flag, path in cache.origin.items():
         words += [flag, _short(path)]
@@ -25,9 +26,9 @@ def extract_line(cache: Cache, encoder: str, view: str, tokens: bool = False) ->
         words += ["--image-source", "none" if source == "none" else "tags"]
     if cache.dataset.limit:
         words += ["--limit", str(cache.dataset.limit)]
-    if view == "ocr" and not any(post.ocr for post in cache.dataset.posts):
+    if view == View.OCR and not any(post.ocr for post in cache.dataset.posts):
         words += ["--ocr", "FILE"]
-    flags = {"--skip-bad-images": cache.dataset.skipped, "--tokens": tokens, "--cue-free": view == "cue-free"}
+    flags = {"--skip-bad-images": cache.dataset.skipped, "--tokens": tokens, "--cue-free": view == View.CUE_FREE}
     return shlex.join([*words, *(flag for flag, wanted in flags.items() if wanted)])
 
 

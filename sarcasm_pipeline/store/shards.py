@@ -19,7 +19,7 @@ SHARD_NAME = "[0-9a-f]" * 64 + ".h5"
 
 
 @dataclass(frozen=True)
-class Layout:
+class ShardLayout:
     """Where a shard keeps its features. Entry `i` is the vectors `offsets[i]` to `offsets[i + 1]`."""
 
     keys: np.ndarray
@@ -33,11 +33,11 @@ def key_array(keys: Iterable[str]) -> np.ndarray:
     return np.fromiter(keys, dtype="S64")
 
 
-def shelf_folder(cache_dir: Path, fingerprint: Fingerprint) -> Path:
+def shard_folder(cache_dir: Path, fingerprint: Fingerprint) -> Path:
     return cache_dir / "shards" / f"{fingerprint.tower}-{fingerprint.digest}"
 
 
-def read_layout(path: Path) -> Layout:
+def read_layout(path: Path) -> ShardLayout:
     """Open a shard after checking all its bytes: HDF5's own checksums do not cover its metadata."""
     if not path.is_file() or file_digest(path) != path.stem:
         state = "damaged" if path.exists() else "missing"
@@ -46,7 +46,7 @@ def read_layout(path: Path) -> Layout:
         check_format(path, file.attrs, "shard", VERSION)
         keys, features = file["keys"][:], file["features"]
         offsets = file["offsets"][:] if "offsets" in file else np.arange(len(keys) + 1)
-        return Layout(keys, offsets, features.shape[1], features.id.get_offset())
+        return ShardLayout(keys, offsets, features.shape[1], features.id.get_offset())
 
 
 def write_shard(cache_dir: Path, fingerprint: Fingerprint, keys: Sequence[str], features: Sequence[np.ndarray]) -> str:
@@ -58,7 +58,7 @@ def write_shard(cache_dir: Path, fingerprint: Fingerprint, keys: Sequence[str], 
             f"{fingerprint.checkpoint} gave values that fp16 cannot hold (NaN, or beyond ±65504). "
             "Check its weights, or choose another --encoder."
         )
-    folder = shelf_folder(cache_dir, fingerprint)
+    folder = shard_folder(cache_dir, fingerprint)
     with scratch_file(folder) as scratch:
         # Through a Python file, a full disk is a plain OSError and no lock is needed.
         with scratch.open("w+b") as raw, h5py.File(raw, "w") as file:
@@ -72,14 +72,14 @@ def write_shard(cache_dir: Path, fingerprint: Fingerprint, keys: Sequence[str], 
     return name
 
 
-class Shelf:
+class ShardSet:
     """All the shards of one fingerprint in a cache folder, looked up by content key."""
 
     def __init__(self, cache_dir: Path, fingerprint: Fingerprint) -> None:
         self._cache_dir, self.fingerprint = cache_dir, fingerprint
         self.width = 0
         self.shards: list[str] = []  # Relative to the cache folder
-        self._folder = shelf_folder(cache_dir, fingerprint)
+        self._folder = shard_folder(cache_dir, fingerprint)
         self._keys: list[np.ndarray] = []
         for path in sorted(self._folder.glob(SHARD_NAME)):
             try:

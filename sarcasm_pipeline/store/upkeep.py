@@ -31,7 +31,7 @@ class Verified:
 class Unused:
     files: dict[Path, int]  # With their sizes
     removed: list[Path]
-    busy: bool  # Whether an extraction is running, whose shelves were left alone
+    busy: bool  # Whether an extraction is running, whose shard sets were left alone
 
 
 def verify(cache_dir: Path) -> Verified:
@@ -66,8 +66,8 @@ def prune(cache_dir: Path, agreed: Container[Path] = ()) -> Unused:
     # An extraction lets its leases go only after writing its index, so the leases are looked at first.
     with no_new_leases(cache_dir) as busy:
         used = _used_shards(cache_dir)
-        on_shelves = [*_shards(cache_dir), *cache_dir.glob(f"shards/*/{SCRATCH_NAME}")]
-        paths = [path for path in on_shelves if path not in used and path.parent.name not in busy]
+        stored = [*_shards(cache_dir), *cache_dir.glob(f"shards/*/{SCRATCH_NAME}")]
+        paths = [path for path in stored if path not in used and path.parent.name not in busy]
         paths += [] if busy else cache_dir.glob(SCRATCH_NAME)
         files = {path: path.stat().st_size for path in sorted(paths)}
         for path in (removed := [path for path in files if path in agreed]):

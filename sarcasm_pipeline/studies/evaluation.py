@@ -13,7 +13,7 @@ from sarcasm_pipeline.core.files import json_digest
 from sarcasm_pipeline.core.progress import note, progress
 from sarcasm_pipeline.core.protocols import Protocol, protocol_name
 from sarcasm_pipeline.core.wording import describe
-from sarcasm_pipeline.extraction.cue_free import add_cue_free
+from sarcasm_pipeline.extraction.extend import extend_cache
 from sarcasm_pipeline.heads.registry import HeadKind
 from sarcasm_pipeline.metrics import measure
 from sarcasm_pipeline.runs.folder import Run
@@ -27,7 +27,7 @@ from sarcasm_pipeline.training.roles import same_inputs
 from sarcasm_pipeline.training.run_worker import OpenCaches, RunWorker
 from sarcasm_pipeline.training.scoring import load_model, predict, predictions_path
 from sarcasm_pipeline.training.train import Workspace, lacking_streams, plan_run
-from sarcasm_pipeline.workers.crew import Crew
+from sarcasm_pipeline.workers.executor import Executor
 
 
 def evaluate_runs(
@@ -36,7 +36,9 @@ def evaluate_runs(
     """Score the seeds of one recipe, and keep each one's predictions in its folder."""
     device, record = default_device(), runs[0].record()
     models = (load_model(run, device, head) for run in runs)
-    (examples,) = load_examples(cache, same_inputs(cache, record.inputs), [split], device, memory)
+    inputs = same_inputs(cache, record, split)
+    extend_cache(cache, (one.stream for one in inputs), Executor())
+    (examples,) = load_examples(cache, inputs, [split], device, memory)
     name = predictions_path(record.inputs, cache, split)
     scored = []
     for run, model in zip(runs, models, strict=True):
@@ -72,8 +74,8 @@ def evaluate_runs(
 class Evaluator:
     """Evaluates recipes under protocols, for the same seeds."""
 
-    def __init__(self, workspace: Workspace, seeds: Sequence[int], crew: Crew | None = None) -> None:
-        self.workspace, self.seeds, self._crew = workspace, seeds, crew or Crew()
+    def __init__(self, workspace: Workspace, seeds: Sequence[int], executor: Executor | None = None) -> None:
+        self.workspace, self.seeds, self._executor = workspace, seeds, executor or Executor()
         self.cache = OpenCaches()
         self._ready: dict[str, Run] = {}  # By identity
 
@@ -85,11 +87,11 @@ class Evaluator:
             split_rows(scored_on, split)
             for recipe in recipes:
                 records = self._records(recipe, protocol)
-                same_inputs(scored_on, records[0].inputs)
+                same_inputs(scored_on, records[0], split)
                 planned |= {one.identity: (one, recipe, protocol.train) for one in records}
         missing = [plan for plan in planned.values() if not self._reuse(plan[0])]
         for record, _, path in missing:
-            add_cue_free(self.cache(path), lacking_streams(record, self.cache(path)), self._crew)
+            extend_cache(self.cache(path), lacking_streams(record, self.cache(path)), self._executor)
         if missing:
             self._train(missing)
 
@@ -114,14 +116,18 @@ class Evaluator:
         return record.identity in self._ready
 
     def _train(self, missing: Sequence[tuple[RunRecord, Recipe, Path]]) -> None:
-        crew, workspace = self._crew, self.workspace
-        tasks = [(recipe, cache.absolute() if crew.remote else cache, record.seed) for record, recipe, cache in missing]
-        if crew.remote:
-            crew.share(workspace.runs)
+        executor, workspace = self._executor, self.workspace
+        tasks = [
+            (recipe, cache.absolute() if executor.remote else cache, record.seed) for record, recipe, cache in missing
+        ]
+        if executor.remote:
+            executor.share(workspace.runs)
             workspace = replace(workspace, runs=workspace.runs.resolve())
-        hire = functools.partial(RunWorker, workspace, self.cache, torch.get_num_threads())
-        with progress("Training", len(tasks), "runs", shown=crew.remote) as advance:  # Here, each run shows its own.
-            for identity, (record, _, cache) in zip(crew.work(hire, tasks), missing, strict=True):
+        make_worker = functools.partial(RunWorker, workspace, self.cache, torch.get_num_threads())
+        with progress(
+            "Training", len(tasks), "runs", shown=executor.remote
+        ) as advance:  # Here, each run shows its own.
+            for identity, (record, _, cache) in zip(executor.work(make_worker, tasks), missing, strict=True):
                 if identity != record.identity:
                     raise SarcError(f"The posts of {cache} changed during the study. Run the command again.")
                 self._ready[identity] = self.workspace.library.place(record)

@@ -9,13 +9,14 @@ from typing import Any
 
 from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.progress import note
+from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.core.wording import describe
-from sarcasm_pipeline.extraction.cue_free import add_cue_free
+from sarcasm_pipeline.extraction.extend import extend_cache
 from sarcasm_pipeline.heads.registry import find_head, stored_head
 from sarcasm_pipeline.store.index import read_cache
 from sarcasm_pipeline.training.recipe import Recipe
 from sarcasm_pipeline.training.train import Trained, Workspace, lacking_streams, plan_run, train_planned
-from sarcasm_pipeline.workers.crew import Crew
+from sarcasm_pipeline.workers.executor import Executor
 
 
 @dataclass(frozen=True)
@@ -48,9 +49,9 @@ class Choices:
 def train_and_remember(recipe: Recipe, cache: Path, seed: int, workspace: Workspace, out: Path | None) -> Trained:
     cached = read_cache(cache)
     record = plan_run(recipe, cached, seed)
-    add_cue_free(cached, lacking_streams(record, cached), Crew())
+    extend_cache(cached, lacking_streams(record, cached), Executor())
     trained = train_planned(recipe, record, cached, workspace, out)
-    pixels = [stream.name for stream in cached.streams if stream.view == "pixels"]
+    pixels = [stream.name for stream in cached.streams if stream.view == View.PIXELS]
     if pixels and trained.run.record().image_source == "tags" and "image" not in recipe.roles:
         note(f"Image tags were added to this cache first. For its pictures, add --role image={pixels[0]}")
     asked = {"head": recipe.head.name, "head_code": recipe.head.code, "preset": recipe.preset, "seed": seed}

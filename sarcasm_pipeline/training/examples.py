@@ -10,6 +10,7 @@ from torch import Tensor
 from sarcasm_pipeline.core.device import free_memory, to_device
 from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.progress import note
+from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.heads.base import Targets
 from sarcasm_pipeline.runs.record import Input
 from sarcasm_pipeline.store.index import Cache
@@ -135,7 +136,7 @@ def load_examples(
 ) -> list[Examples]:
     """Splits go by name or by rows. Streams stay resident, smallest first, within `memory`: half of what is free."""
     rows = [split_rows(cache, split) if isinstance(split, str) else split for split in splits]
-    twins = [[cue_free_twin(cache, one.stream)] * (cue_free and one.stream.view == "text") for one in inputs]
+    twins = [[cue_free_twin(cache, one.stream)] * (cue_free and one.stream.view == View.TEXT) for one in inputs]
     readers = [StreamReader(cache, one.stream, *twin) for one, twin in zip(inputs, twins, strict=True)]
 
     def in_all_views(reader: StreamReader, posts: np.ndarray) -> np.ndarray:

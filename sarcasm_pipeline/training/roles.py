@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from sarcasm_pipeline.core.errors import InputError, unknown
+from sarcasm_pipeline.core.files import json_digest
 from sarcasm_pipeline.core.streams import TOKEN_STATES, Stream
-from sarcasm_pipeline.runs.record import Input
+from sarcasm_pipeline.core.views import View
+from sarcasm_pipeline.runs.record import Input, RunRecord
 from sarcasm_pipeline.store.index import Cache
 from sarcasm_pipeline.store.rerun import extract_line, line_for
 
@@ -26,28 +28,40 @@ def assign_roles(cache: Cache, roles: Sequence[str], chosen: Mapping[str, str], 
     return inputs
 
 
-def ocr_input(cache: Cache, inputs: Sequence[Input]) -> Input:
-    """The text inside the picture, by the encoder of the post's own text if it has read that too."""
-    own = [one.stream for one in inputs if one.stream.view in ("text", "tags")]
-    streams = [stream for stream in cache.streams if stream.view == "ocr"]
+def extra_input(cache: Cache, inputs: Sequence[Input], view: View, tokens: bool = False) -> Input:
+    """A view that adds to a side, such as `ocr`, by the encoder of the post's own text if it has read that too.
+
+    Its role is the view's name.
+    """
+    own = [one.stream for one in inputs if one.stream.view in (View.TEXT, View.TAGS)]
+    streams = [stream for stream in cache.streams if stream.view == view and not stream.fingerprint.tokens]
     if not streams:
-        line = line_for(cache, replace(own[0], view="ocr")) if own else extract_line(cache, "minilm", "ocr")
-        raise InputError(f"{cache.path} has no features of the text inside pictures. Add them with:\n  {line}")
+        line = line_for(cache, replace(own[0], view=view)) if own else extract_line(cache, "minilm", view)
+        raise InputError(f"{cache.path} has no features of the {view.noun}. Add them with:\n  {line}")
     stream = next((one for one in streams if own and one.encoder == own[0].encoder), streams[0])
-    return Input("ocr", stream, cache.streams[stream].width)
+    stream = _token_stream(cache, stream) if tokens else stream
+    return Input(view.value, stream, cache.streams[stream].width)
 
 
 def cue_free_twin(cache: Cache, stream: Stream) -> Stream:
     """A stream of texts, without their hashtags and emoji: as the cache has it, or else would."""
-    twin = replace(stream, view="cue-free")
+    twin = replace(stream, view=View.CUE_FREE)
     return next((one for one in cache.streams if one.interchangeable(twin)), twin)
 
 
-def same_inputs(cache: Cache, inputs: Sequence[Input]) -> list[Input]:
-    """A run's inputs as another cache has them, or the reason why it does not."""
-    found = []
-    for one in inputs:
-        stream = next((stream for stream in cache.streams if stream.interchangeable(one.stream)), None)
+def same_inputs(cache: Cache, record: RunRecord, split: str) -> list[Input]:
+    """A run's inputs for scoring a split of any cache, prepared as `predict` would prepare those posts.
+
+    Where the cache has the run's encoder but has prepared its texts otherwise, the stream is one that
+    `extend_cache` must first add. Any other encoder is refused.
+    """
+    posts, found = [post for post in cache.dataset.posts if post.split == split], []
+    for one in record.inputs:
+        view = one.stream.view.under(record.text_convention)
+        if view == one.stream.view or all(post.words(view) == post.words() for post in posts):
+            view = one.stream.view
+        wanted = replace(one.stream, view=view)
+        stream = next((had for had in cache.streams if had.interchangeable(wanted)), None) or _addable(cache, wanted)
         if stream is None:
             raise InputError(
                 f"The run's {one.role} features are {one.stream.name}, and {cache.path} has "
@@ -56,6 +70,17 @@ def same_inputs(cache: Cache, inputs: Sequence[Input]) -> list[Input]:
             )
         found.append(Input(one.role, stream, one.width))
     return found
+
+
+def _addable(cache: Cache, wanted: Stream) -> Stream | None:
+    """`wanted` under a name that is free, if the cache has read its side with the same model."""
+    views = (View.TEXT,) if wanted.view.side == "text" else (wanted.view,)
+    for had in cache.streams:
+        alike = replace(had.fingerprint, preprocessing=wanted.fingerprint.preprocessing)
+        if had.view in views and had.view.tower == "text" and alike.portable() == wanted.fingerprint.portable():
+            suffix = "" if alike == had.fingerprint else f"-{json_digest(alike.preprocessing)[:6]}"
+            return Stream(had.encoder + suffix, had.source, wanted.view, alike)
+    return None
 
 
 def _pooled_stream(cache: Cache, role: str, chosen: Mapping[str, str]) -> Stream:
@@ -67,9 +92,9 @@ def _pooled_stream(cache: Cache, role: str, chosen: Mapping[str, str]) -> Stream
                 return stream
         raise unknown(f"{side} stream in {cache.path}:", chosen[role], [stream.name for stream in fitting])
     if role == side:
-        view = "text" if side == "text" else "pixels"
-        joint = {s.encoder for s in cache.streams if s.view == "text"} & {
-            s.encoder for s in cache.streams if s.view == "pixels"
+        view = View.TEXT if side == "text" else View.PIXELS
+        joint = {s.encoder for s in cache.streams if s.view == View.TEXT} & {
+            s.encoder for s in cache.streams if s.view == View.PIXELS
         }
         fitting.sort(key=lambda stream: not (stream.encoder in joint and stream.view == view))
     else:
@@ -80,7 +105,7 @@ def _pooled_stream(cache: Cache, role: str, chosen: Mapping[str, str]) -> Stream
         return fitting[0]
     had = {stream.encoder for stream in cache.streams if stream.view == view}
     encoder = next(name for name in _SUGGESTED[view] if name not in had)
-    or_tags = f"\nor, without pictures:\n  {extract_line(cache, 'minilm', 'tags')}" if role == "image" else ""
+    or_tags = f"\nor, without pictures:\n  {extract_line(cache, 'minilm', View.TAGS)}" if role == "image" else ""
     raise InputError(
         f"{cache.path} has no stream for the role {role}: it has {_names(cache)}. Add one with:\n"
         f"  {extract_line(cache, encoder, view)}{or_tags}"

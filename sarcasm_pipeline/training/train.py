@@ -9,13 +9,14 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from sarcasm_pipeline.core.conventions import convention_of
 from sarcasm_pipeline.core.device import default_device
 from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.files import relative_path
 from sarcasm_pipeline.core.progress import note
-from sarcasm_pipeline.core.protocols import BENCHMARKS
 from sarcasm_pipeline.core.streams import Stream
 from sarcasm_pipeline.core.version import VERSION
+from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.metrics import measure
 from sarcasm_pipeline.runs.folder import Run, Seen
 from sarcasm_pipeline.runs.library import Library
@@ -27,7 +28,7 @@ from sarcasm_pipeline.training.examples import load_examples, split_rows
 from sarcasm_pipeline.training.loop import Trainer, reproducibly
 from sarcasm_pipeline.training.model import Model
 from sarcasm_pipeline.training.recipe import Recipe
-from sarcasm_pipeline.training.roles import assign_roles, cue_free_twin, ocr_input
+from sarcasm_pipeline.training.roles import assign_roles, cue_free_twin, extra_input
 from sarcasm_pipeline.training.scoring import posts_digest, predict, predictions_path
 
 # Training never reads a test post.
@@ -65,7 +66,7 @@ def plan_run(recipe: Recipe, cache: Cache, seed: int) -> RunRecord:
             )
     settings = recipe.settings(dataset.name, counts["train"]["posts"])
     inputs = assign_roles(cache, recipe.head.type.roles, recipe.roles, settings.tokens)
-    inputs += [ocr_input(cache, inputs)] if settings.ocr else []
+    inputs += [extra_input(cache, inputs, View.OCR)] if settings.ocr else []
     return RunRecord(
         head=recipe.head.name,
         head_code=recipe.head.code,
@@ -75,7 +76,7 @@ def plan_run(recipe: Recipe, cache: Cache, seed: int) -> RunRecord:
         seed=seed,
         inputs=inputs,
         dataset=dataset.name,
-        text_convention=dataset.name if dataset.name in BENCHMARKS else "raw",
+        text_convention=convention_of(dataset.name, (post.words() for post in dataset.posts if post.split == "train")),
         posts_digest=posts_digest(cache, inputs, _SPLITS),
         counts=counts,
         limit=dataset.limit,
@@ -86,7 +87,7 @@ def plan_run(recipe: Recipe, cache: Cache, seed: int) -> RunRecord:
 
 def lacking_streams(record: RunRecord, cache: Cache) -> list[Stream]:
     """The cue-free views that must be added to `cache` before this run can train."""
-    texts = (one.stream for one in record.inputs if record.settings["cue_free_share"] and one.stream.view == "text")
+    texts = (one.stream for one in record.inputs if record.settings["cue_free_share"] and one.stream.view == View.TEXT)
     return [twin for stream in dict.fromkeys(texts) if (twin := cue_free_twin(cache, stream)) not in cache.streams]
 
 

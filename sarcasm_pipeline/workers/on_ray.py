@@ -20,14 +20,14 @@ from sarcasm_pipeline.core.files import scratch_file
 from sarcasm_pipeline.core.progress import collected_notes, note
 from sarcasm_pipeline.core.threads import chunks
 from sarcasm_pipeline.core.version import VERSION
-from sarcasm_pipeline.workers.crew import Crew, Done, Task, Worker
+from sarcasm_pipeline.workers.executor import Done, Executor, Task, Worker
 
 _RETRIES = 3
 _AHEAD = 32  # How many parcels each worker may finish while an earlier one is still out.
 _OBJECT_STORE = 256 * 2**20  # Features go to disk, not through Ray.
 
 
-class RayCrew(Crew):
+class RayExecutor(Executor):
     """Ray is imported, and started or joined, when the first task needs it."""
 
     remote = True
@@ -42,10 +42,10 @@ class RayCrew(Crew):
     def size(self) -> int:
         return len(self._actors)
 
-    def device(self) -> torch.device:
+    def device(self, name: str | None = None) -> torch.device:
         if not self._address:
-            return super().device()
-        return torch.device("cuda" if self._ray.cluster_resources().get("GPU") else "cpu")
+            return super().device(name)
+        return torch.device("cuda" if name != "cpu" and self._ray.cluster_resources().get("GPU") else "cpu")
 
     def share(self, folder: Path) -> None:
         with scratch_file(folder.resolve()) as mark:
@@ -63,14 +63,16 @@ class RayCrew(Crew):
                     "cluster mounts at the same path."
                 )
 
-    def work(self, hire: Callable[[], Worker[Task, Done]], tasks: Iterable[Task], together: int = 1) -> Iterator[Done]:
+    def work(
+        self, make_worker: Callable[[], Worker[Task, Done]], tasks: Iterable[Task], together: int = 1
+    ) -> Iterator[Done]:
         pool, job = self._ray.util.ActorPool(self._actors), uuid.uuid4().hex
         parcels = enumerate(chunks(tasks, together))
         finished: dict[int, list[Done]] = {}
         due = 0
         while True:
             while pool.has_free() and len(finished) < _AHEAD * self.size() and (parcel := next(parcels, None)):
-                pool.submit(lambda actor, parcel: actor.work.remote(job, hire, *parcel), parcel)
+                pool.submit(lambda actor, parcel: actor.work.remote(job, make_worker, *parcel), parcel)
             if not pool.has_next():
                 return
             number, done, notes = self._wait(pool.get_next_unordered)
@@ -155,21 +157,21 @@ def _divide(machines: list[dict[str, float]], count: int | None) -> tuple[int, d
 
 
 class _Actor:
-    """Keeps its worker, and so its model, from parcel to parcel. After a restart it hires one anew."""
+    """Keeps its worker, and so its model, from parcel to parcel. After a restart it makes a new one."""
 
     def __init__(self, cores: int) -> None:
         self._cores = max(1, cores)
-        self._hired: dict[str, Worker[Any, Any]] = {}
+        self._workers: dict[str, Worker[Any, Any]] = {}
 
     def inspect(self, paths: Sequence[Path]) -> tuple[str, list[Path]]:
         return VERSION, [path for path in paths if not path.exists()]
 
     def work(
-        self, job: str, hire: Callable[[], Worker[Any, Any]], number: int, tasks: list[Any]
+        self, job: str, make_worker: Callable[[], Worker[Any, Any]], number: int, tasks: list[Any]
     ) -> tuple[int, list[Any], list[str]]:
         with collected_notes() as notes:
-            if job not in self._hired:
-                self._hired.clear()
+            if job not in self._workers:
+                self._workers.clear()
                 torch.set_num_threads(self._cores)
-                self._hired[job] = hire()
-            return number, list(self._hired[job](tasks)), notes
+                self._workers[job] = make_worker()
+            return number, list(self._workers[job](tasks)), notes

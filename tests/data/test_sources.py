@@ -22,7 +22,7 @@ def write_parquet_copy(folder, dataset):
     folder.mkdir(parents=True)
     for split, name in (("train", "train"), ("valid", "validation"), ("test", "test")):
         rows = [
-            {"image": {"bytes": Path(p.picture.path).read_bytes(), "path": None}, "text": p.text, "label": p.label}
+            {"image": {"bytes": Path(p.pictures[0].path).read_bytes(), "path": None}, "text": p.text, "label": p.label}
             | {"id": p.id}
             for p in dataset.posts
             if p.split == split
@@ -33,8 +33,8 @@ def write_parquet_copy(folder, dataset):
 
 
 def contents(dataset):
-    pictures = dict(read_pictures(post.picture for post in dataset.posts))
-    return [(post.id, post.text, post.label, post.split, pictures[post.picture]) for post in dataset.posts]
+    pictures = dict(read_pictures(post.pictures[0] for post in dataset.posts))
+    return [(post.id, post.text, post.label, post.split, pictures[post.pictures[0]]) for post in dataset.posts]
 
 
 def test_clones_are_read_as_published(data, capsys):
@@ -44,7 +44,7 @@ def test_clones_are_read_as_published(data, capsys):
     assert (first.id, first.text, first.label) == ("860251483069141001", " lovely day 8  # view", 0)
     assert (first.split, first.tags) == ("valid", "walk 8")
     assert [post.id for post in mmsd2.posts] == [post.id for post in mmsd.posts]
-    assert all(Path(post.picture.path).is_file() for post in [*mmsd.posts, *mmsd2.posts])
+    assert all(Path(post.pictures[0].path).is_file() for post in [*mmsd.posts, *mmsd2.posts])
     assert "not the published" in capsys.readouterr().err
 
 

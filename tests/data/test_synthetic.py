@@ -2,6 +2,7 @@ from collections import defaultdict
 
 import pytest
 
+from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.store.index import read_cache
 
 
@@ -9,6 +10,6 @@ from sarcasm_pipeline.store.index import read_cache
 def test_each_side_of_a_demo_post_comes_with_both_labels_and_in_one_split(demo_cache, view):
     uses = defaultdict(list)
     for post in read_cache(demo_cache).dataset.posts:
-        uses[post.key(view)].append((post.label, post.split))
+        uses[post.key(View(view))].append((post.label, post.split))
     assert len(uses) == 420
     assert all(sorted(of) == [(0, of[0][1]), (1, of[0][1])] for of in uses.values())

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sarcasm_pipeline.core.errors import InputError
-from sarcasm_pipeline.data.columns import Layout
+from sarcasm_pipeline.data.columns import ReadingOptions
 from sarcasm_pipeline.data.pictures import read_pictures
 from sarcasm_pipeline.data.tables import read_table
 
@@ -27,8 +27,14 @@ def read(content, name="posts.csv", **layout):
 
 def posts_in(path, **layout):
     return [
-        (p.id, p.text, p.picture and Path(p.picture.path).relative_to(Path.cwd()).as_posix(), p.label, p.split)
-        for p in read_table(path, Layout(**layout)).posts
+        (
+            p.id,
+            p.text,
+            Path(p.pictures[0].path).relative_to(Path.cwd()).as_posix() if p.pictures else None,
+            p.label,
+            p.split,
+        )
+        for p in read_table(path, ReadingOptions(**layout)).posts
     ]
 
 
@@ -146,16 +152,16 @@ def test_json_and_parquet():
 def test_parquet_with_embedded_pictures(wrap):
     rows = [{"photo": data and wrap(data), "text": "a", "label": 1} for data in (b"first", None, b"third")]
     pq.write_table(pa.Table.from_pylist(rows), "posts.parquet", row_group_size=2)
-    first, second, third = read_table(Path("posts.parquet"), Layout()).posts
-    assert second.picture is None and [post.id for post in (first, second, third)] == ["1", "2", "3"]
-    assert [data for _, data in read_pictures([first.picture, third.picture])] == [b"first", b"third"]
+    first, second, third = read_table(Path("posts.parquet"), ReadingOptions()).posts
+    assert not second.pictures and [post.id for post in (first, second, third)] == ["1", "2", "3"]
+    assert [data for _, data in read_pictures([*first.pictures, *third.pictures])] == [b"first", b"third"]
 
 
 def test_a_folder_of_pictures_with_metadata():
     Path("memes").mkdir()
     Path("memes/metadata.jsonl").write_text('{"file_name": "1.png", "caption": "null", "label": "no"}')
     assert posts_in(Path("memes")) == [("1", "null", "memes/1.png", 0, "")]
-    assert read_table(Path("memes"), Layout()).name == "memes"
+    assert read_table(Path("memes"), ReadingOptions()).name == "memes"
 
 
 def test_an_image_id_or_another_machines_path_finds_its_file():
@@ -199,4 +205,7 @@ def test_any_texts_survive_both_formats(texts, separator):
             writer.writeheader()
             writer.writerows(rows)
         lines.write_text("\n".join(json.dumps(row, ensure_ascii=False) for row in rows), encoding="utf-8")
-        assert [[post.text for post in read_table(path, Layout()).posts] for path in (table, lines)] == [texts, texts]
+        assert [[post.text for post in read_table(path, ReadingOptions()).posts] for path in (table, lines)] == [
+            texts,
+            texts,
+        ]

@@ -11,7 +11,7 @@ def test_siglip_puts_a_real_posts_text_nearest_its_own_picture(tmp_path):
     (mmsd2,) = read_datasets(BENCHMARKS, "mmsd2", BENCHMARKS / "pictures")
     have = {path.stem for path in (BENCHMARKS / "pictures").glob("*.jpg")}
     rows = [
-        {"id": post.id, "text": post.text, "image": post.picture.path, "label": post.label, "split": "test"}
+        {"id": post.id, "text": post.text, "image": post.pictures[0].path, "label": post.label, "split": "test"}
         for post in mmsd2.posts
         if post.id in have
     ]

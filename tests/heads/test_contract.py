@@ -70,7 +70,9 @@ def test_a_loaded_run_gives_the_scores_that_training_saved(trained):
 def test_live_predictions_equal_cached_ones(trained, demo_cache):
     run, model, _, test = trained
     posts = [post for post in read_cache(demo_cache).dataset.posts if post.split == "test"][:12]
-    live = Detector.from_pretrained(run.path).predict_proba([p.text for p in posts], [p.picture.path for p in posts])
+    live = Detector.from_pretrained(run.path).predict_proba(
+        [p.text for p in posts], [p.pictures[0].path for p in posts]
+    )
     np.testing.assert_allclose(live, predict(model, test).probabilities[:12], atol=1e-2 if CUDA else 1e-3)
 
 

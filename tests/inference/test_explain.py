@@ -11,7 +11,7 @@ def test_the_mood_word_ranks_first_and_the_scene_above_the_background(demo_run, 
 
 
 def test_an_effect_is_what_the_score_loses_without_that_part(demo_run, demo_posts):
-    picture = demo_posts[0].picture.path
+    picture = demo_posts[0].pictures[0].path
     explained = sarc_json("explain", "--run", demo_run, "--text", "such a lovely view", "--image", picture)
     texts = ["such a lovely view", "such a view", None, "such a lovely view"]
     whole, *without = logit(Detector.from_pretrained(demo_run).predict_proba(texts, [picture] * 3 + [None]))

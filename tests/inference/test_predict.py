@@ -22,14 +22,14 @@ def predictions(run, *flags):
 
 def test_one_post_gets_its_verdict(demo_run, demo_posts):
     for post in demo_posts[:2]:
-        flags = ("--text", post.text, "--image", post.picture.path)
+        flags = ("--text", post.text, "--image", post.pictures[0].path)
         (one,) = predictions(demo_run, *flags)
         assert (one["id"], one["label"], one["notes"]) == ("1", post.label, [])
         assert f"{one['probability']:.3f}" in sarc("predict", "--run", demo_run, *flags).stdout
 
 
 def test_a_bad_row_gets_an_error_in_its_place(demo_run, demo_posts):
-    picture = demo_posts[0].picture.path
+    picture = demo_posts[0].pictures[0].path
     Path("half.png").write_bytes(Path(picture).read_bytes()[:200])
     lines = [
         f"001,lovely,{picture}",
@@ -86,8 +86,10 @@ def test_other_columns_come_through_and_never_as_formulas(demo_run):
 def test_json_values_keep_their_types_and_embedded_pictures_are_read(demo_run, demo_posts):
     post = demo_posts[0]
     extra = {"likes": 5, "place": {"at": [1.5, None]}}
-    Path("a.jsonl").write_text(json.dumps({"id": 2**62 + 1, "text": post.text, "image": post.picture.path, **extra}))
-    embedded = {"text": post.text, "image": {"bytes": Path(post.picture.path).read_bytes()}}
+    Path("a.jsonl").write_text(
+        json.dumps({"id": 2**62 + 1, "text": post.text, "image": post.pictures[0].path, **extra})
+    )
+    embedded = {"text": post.text, "image": {"bytes": Path(post.pictures[0].path).read_bytes()}}
     pq.write_table(pa.Table.from_pylist([embedded]), "b.parquet")
     (first,), (second,) = (predictions(demo_run, "--data", name) for name in ("a.jsonl", "b.parquet"))
     assert first["id"] == str(2**62 + 1) and extra.items() <= first.items()
@@ -115,7 +117,7 @@ def test_a_long_file_streams(demo_run):
 
 def test_the_detector_takes_paths_bytes_and_pil_images(demo_run, demo_posts):
     post, detector = demo_posts[1], Detector.from_pretrained(str(demo_run))
-    path, exif = Path(post.picture.path), Image.Exif()
+    path, exif = Path(post.pictures[0].path), Image.Exif()
     exif[0x0112] = 6
     Image.open(path).transpose(Image.Transpose.ROTATE_90).save("turned.png", exif=exif)
     images = [
@@ -124,7 +126,7 @@ def test_the_detector_takes_paths_bytes_and_pil_images(demo_run, demo_posts):
         path.read_bytes(),
         Image.open(path),
         Image.open("turned.png"),
-        demo_posts[3].picture.path,
+        demo_posts[3].pictures[0].path,
     ]
     scores = detector.predict_proba([post.text] * 6, images)
     assert scores[:5] == pytest.approx([scores[0]] * 5, abs=1e-4) and abs(scores[5] - scores[0]) > 1e-3

@@ -55,19 +55,19 @@ def test_16_clients_at_once_get_the_answers_that_one_gets(url, demo_run, demo_po
     posts = demo_posts[:32]
 
     def ask(post):
-        return post_form(url, text=post.text, image=Path(post.picture.path).read_bytes())
+        return post_form(url, text=post.text, image=Path(post.pictures[0].path).read_bytes())
 
     one_by_one = list(map(ask, posts))
     with ThreadPoolExecutor(16) as clients:
         assert list(clients.map(ask, posts)) == one_by_one
     expected = Detector.from_pretrained(demo_run).predict_proba(
-        [p.text for p in posts], [p.picture.path for p in posts]
+        [p.text for p in posts], [p.pictures[0].path for p in posts]
     )
     assert [answer["probability"] for _, answer in one_by_one] == pytest.approx(expected, abs=1e-3)
 
 
 def test_bad_requests_get_a_4xx_that_says_why(url, demo_posts):
-    path = demo_posts[0].picture.path
+    path = demo_posts[0].pictures[0].path
     for fields, message in [
         ({"text": "a", "image": path}, "not a path or URL"),
         ({"text": "a", "image": f"{url}health"}, "not a path or URL"),
@@ -109,7 +109,7 @@ def test_the_page_in_a_browser(url, demo_posts, tab):
 
     dropped = tab.evaluate_handle(
         "bytes => { const d = new DataTransfer(); d.items.add(new File([new Uint8Array(bytes)], 'a.png')); return d }",
-        list(Path(post.picture.path).read_bytes()),
+        list(Path(post.pictures[0].path).read_bytes()),
     )
     tab.dispatch_event("#drop", "drop", {"dataTransfer": dropped})
     tab.get_by_label("Text", exact=True).fill(post.text)

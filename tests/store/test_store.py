@@ -10,26 +10,27 @@ from hypothesis import strategies as st
 from sarcasm_pipeline.core.errors import DamagedError, InputError, SarcError
 from sarcasm_pipeline.core.posts import Dataset, Picture, Post, Skipped
 from sarcasm_pipeline.core.streams import THIRDS, TOKEN_STATES, Fingerprint, Stream
+from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.store.index import Cache, Placement, read_cache, write_cache
 from sarcasm_pipeline.store.reader import StreamReader
-from sarcasm_pipeline.store.shards import Shelf, key_array, write_shard
+from sarcasm_pipeline.store.shards import ShardSet, key_array, write_shard
 
 ANY_TEXT = st.text(st.characters() | st.sampled_from("\0\ud83d\xc0\x80"))
 
 
 def stream(pooling=THIRDS, encoder="e"):
-    return Stream(encoder, "owner/e", "text", Fingerprint("owner/e", encoder, "text", "", pooling, "fp32"))
+    return Stream(encoder, "owner/e", View.TEXT, Fingerprint("owner/e", encoder, "text", "", pooling, "fp32"))
 
 
 def store(folder, posts, feature_of, of=None):
     """A cache whose shards hold two texts each."""
     of = of or stream()
-    shelf, keys = Shelf(folder, of.fingerprint), [post.key("text") for post in posts]
+    shard_set, keys = ShardSet(folder, of.fingerprint), [post.key() for post in posts]
     distinct = {key: post for key, post in zip(keys, posts, strict=True) if key}
     for start in range(0, len(distinct), 2):
         some = list(distinct)[start : start + 2]
-        shelf.adopt(write_shard(folder, of.fingerprint, some, [feature_of(distinct[key]) for key in some]))
-    write_cache(Cache(folder / "d.h5", Dataset("d", posts), {of: Placement.on(shelf, key_array(keys))}, {}))
+        shard_set.adopt(write_shard(folder, of.fingerprint, some, [feature_of(distinct[key]) for key in some]))
+    write_cache(Cache(folder / "d.h5", Dataset("d", posts), {of: Placement.on(shard_set, key_array(keys))}, {}))
     return read_cache(folder / "d.h5")
 
 
@@ -43,7 +44,15 @@ def test_posts_come_back_as_given(cells, reason):
     with tempfile.TemporaryDirectory() as folder:
         picture = str(Path(folder).resolve().parent / "é" / "a b.jpg")
         posts = [
-            Post(id, text, label, "test", Picture(picture, row) if row >= -1 else None, text[::-1], id)
+            Post(
+                id,
+                text,
+                label,
+                "test",
+                (Picture(picture, row), Picture(picture, 7)) if row >= -1 else (),
+                text[::-1],
+                id,
+            )
             for id, text, label, row in cells
         ]
         dataset = Dataset("d", posts, 7, [Skipped("1", "train", reason)])

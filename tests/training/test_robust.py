@@ -15,7 +15,7 @@ from sarcasm_pipeline.store.index import read_cache
 from sarcasm_pipeline.training.examples import load_examples
 from sarcasm_pipeline.training.neighbours import Neighbours
 from sarcasm_pipeline.training.roles import cue_free_twin
-from sarcasm_pipeline.workers.crew import Crew
+from sarcasm_pipeline.workers.executor import Executor
 from tests.support import features, refusal, sarc, sarc_json, write_csv
 
 CACHE = Path("cache/posts.h5")
@@ -82,7 +82,7 @@ def test_adding_the_view_never_brings_back_older_posts(cued, bert):
     old = read_cache(CACHE)
     sarc("extract", "--encoder", bert, "--data", write_csv(Path("posts.csv"), cued[:50]), "--image-source", "tags")
     with pytest.raises(SarcError, match="changed meanwhile"):
-        add_cue_free(old, [cue_free_twin(old, next(iter(old.streams)))], Crew())
+        add_cue_free(old, [cue_free_twin(old, next(iter(old.streams)))], Executor())
     assert len(read_cache(CACHE).dataset.posts) == 50
 
 

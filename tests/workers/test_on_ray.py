@@ -101,7 +101,7 @@ def test_a_study_survives_a_killed_worker(demo_cache):
 
 @two_workers
 def test_predictions_on_a_cluster_come_in_order_and_errors_come_as_they_are(demo_run, demo_posts):
-    rows = [{"text": post.text, "image": post.picture.path} for post in demo_posts * 3]
+    rows = [{"text": post.text, "image": post.pictures[0].path} for post in demo_posts * 3]
     rows[300]["image"] = "absent.jpg"
     command = ("predict", "--run", demo_run, "--data", write_csv(Path("new.csv"), rows))
     start = (

@@ -1,6 +1,6 @@
 import pytest
 
-from sarcasm_pipeline.data.conventions import to_convention
+from sarcasm_pipeline.core.conventions import to_convention
 from sarcasm_pipeline.data.sources import read_datasets
 from tests.support import BENCHMARKS, needs_benchmarks
 
@@ -23,5 +23,5 @@ def test_a_post_of_nothing_but_hashtags_keeps_them():
 @needs_benchmarks
 def test_the_benchmarks_own_texts_stay_as_they_are():
     for dataset in read_datasets(BENCHMARKS):
-        texts = [post.words("text") for post in dataset.posts if post.split == "test"]
+        texts = [post.words() for post in dataset.posts if post.split == "test"]
         assert [text for text in texts if to_convention(text, dataset.name) != text] == []

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import torch
 
-from sarcasm_pipeline.core.device import default_device
+from sarcasm_pipeline.core.device import encoder_device
 
 Task = TypeVar("Task")
 Done = TypeVar("Done")
@@ -14,7 +14,7 @@ Done = TypeVar("Done")
 Worker = Callable[[Iterable[Task]], Iterator[Done]]
 
 
-class Crew:
+class Executor:
     """This process alone."""
 
     remote = False
@@ -22,9 +22,9 @@ class Crew:
     def size(self) -> int:
         return 1
 
-    def device(self) -> torch.device:
-        """What each worker computes on."""
-        return default_device()
+    def device(self, name: str | None = None) -> torch.device:
+        """What each worker encodes on, if `--device` gives `name`."""
+        return encoder_device(name)
 
     def share(self, folder: Path) -> None:
         """Make sure that what a worker writes into `folder` arrives here."""
@@ -32,12 +32,14 @@ class Crew:
     def require(self, paths: Sequence[Path]) -> None:
         """Make sure that every worker is this release, and finds `paths`."""
 
-    def work(self, hire: Callable[[], Worker[Task, Done]], tasks: Iterable[Task], together: int = 1) -> Iterator[Done]:
-        """What workers made by `hire` yield, in the order of `tasks`. A remote one takes `together` at a time.
+    def work(
+        self, make_worker: Callable[[], Worker[Task, Done]], tasks: Iterable[Task], together: int = 1
+    ) -> Iterator[Done]:
+        """What the workers yield, in the order of `tasks`. A remote one takes `together` at a time.
 
         A task may be done twice, if its worker dies. Paths in it must be absolute.
         """
-        yield from hire()(tasks)
+        yield from make_worker()(tasks)
 
     def close(self) -> None:
         """Let the workers go."""

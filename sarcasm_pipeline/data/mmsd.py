@@ -8,7 +8,6 @@ from typing import Any
 
 from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.posts import SPLITS, Picture
-from sarcasm_pipeline.data.parquet import read_columns
 from sarcasm_pipeline.data.rows import Row
 from sarcasm_pipeline.data.text_files import numbered_lines, read_json
 
@@ -52,6 +51,8 @@ def mmsd2_records(folder: Path) -> Iterator[Row]:
 
 def parquet_records(folder: Path) -> Iterator[Row]:
     """One configuration of the Hugging Face copy, whose rows embed the pictures."""
+    from sarcasm_pipeline.data.parquet import read_columns  # Importing pyarrow is slow.
+
     for split in ("train", "validation", "test"):
         paths = sorted(folder.glob(f"{split}-*.parquet"))
         stated = re.search(r"-of-(\d+)", paths[0].name) if paths else None

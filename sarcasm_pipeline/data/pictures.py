@@ -11,7 +11,6 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from sarcasm_pipeline.core.posts import Picture
-from sarcasm_pipeline.data.parquet import embedded_pictures
 
 MAX_PIXELS = 80_000_000
 MAX_BYTES = 200_000_000
@@ -33,6 +32,8 @@ def read_pictures(pictures: Iterable[Picture]) -> Iterator[tuple[Picture, bytes 
             if -1 in waiting:
                 yield waiting[-1], _read_file(Path(path))
                 continue
+            from sarcasm_pipeline.data.parquet import embedded_pictures  # Importing pyarrow is slow.
+
             for row, data in embedded_pictures(Path(path), list(waiting)):
                 yield waiting.pop(row), data or BadPicture("the row holds no picture bytes")
             reason = "the file has no such row"
@@ -51,6 +52,12 @@ def check_picture(data: bytes) -> None:
     """
     if _open(data).format != "JPEG" or not data.endswith(b"\xff\xd9"):
         decode_picture(data)
+
+
+def pixel_count(data: bytes) -> int:
+    """From the header alone, so that a caller can bound the memory that decoding will take."""
+    width, height = _open(data).size
+    return width * height
 
 
 def decode_picture(data: bytes) -> Image.Image:

@@ -10,17 +10,28 @@ from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.data.columns import ReadingOptions, plain_name
 from sarcasm_pipeline.data.delimited import read_delimited
 from sarcasm_pipeline.data.json_files import read_json_lines, read_json_list
-from sarcasm_pipeline.data.parquet import read_parquet
 from sarcasm_pipeline.data.records import to_posts
-from sarcasm_pipeline.data.rows import Row
-from sarcasm_pipeline.data.spreadsheet import read_spreadsheet
+from sarcasm_pipeline.data.rows import Row, Rows
+
+
+def _read_spreadsheet(path: Path, reading: ReadingOptions) -> Rows:
+    from sarcasm_pipeline.data.spreadsheet import read_spreadsheet  # Importing openpyxl is slow.
+
+    return read_spreadsheet(path, reading)
+
+
+def _read_parquet(path: Path, reading: ReadingOptions) -> Rows:
+    from sarcasm_pipeline.data.parquet import read_parquet  # So is pyarrow.
+
+    return read_parquet(path, reading)
+
 
 READERS = {
     **dict.fromkeys((".csv", ".tsv", ".txt"), read_delimited),
     **dict.fromkeys((".jsonl", ".ndjson"), read_json_lines),
-    **dict.fromkeys((".xlsx", ".xlsm"), read_spreadsheet),
+    **dict.fromkeys((".xlsx", ".xlsm"), _read_spreadsheet),
     ".json": read_json_list,
-    ".parquet": read_parquet,
+    ".parquet": _read_parquet,
 }
 _IN_A_FOLDER = ("metadata.jsonl", "metadata.csv", "metadata.parquet")
 

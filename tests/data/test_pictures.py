@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from sarcasm_pipeline.core.posts import Picture
-from sarcasm_pipeline.data.pictures import BadPicture, check_picture, decode_picture, read_pictures
+from sarcasm_pipeline.data.pictures import BadPicture, check_picture, decode_picture, pixel_count, read_pictures
 from tests.support import encoded, noise
 
 ORANGE = Image.new("RGB", (6, 4), (240, 120, 0))
@@ -67,6 +67,12 @@ def claiming(side):
 def test_a_bad_picture_is_known_before_any_model_loads(data, reason):
     with pytest.raises(BadPicture, match=reason):
         check_picture(data)
+
+
+def test_pixels_are_counted_from_the_header_alone():
+    assert pixel_count(claiming(5000)) == 25_000_000
+    with pytest.raises(BadPicture, match="not a picture"):
+        pixel_count(b"<html>")
 
 
 def test_every_picture_asked_for_gets_an_answer(tmp_path):

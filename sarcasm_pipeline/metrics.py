@@ -1,14 +1,20 @@
 """Scores for probabilities against labels, and the calibration that turns logits into probabilities."""
 
+from typing import Any
+
 import numpy as np
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import average_precision_score, precision_recall_curve
 
 from sarcasm_pipeline.core.errors import InputError
 
 THRESHOLD = 0.5
 COMPARED = ("macro_f1", "f1")
 RESAMPLES = 2000
+_ROUNDING = 1e-6  # Scores nearer than this, in log-odds, are the same score.
+_LEAST_SCALE = 0.01  # In log-odds for each standard deviation of the logits
+
+Metrics = dict[
+    str, Any
+]  # Fractions. `auc` is None for posts of one class, and absent from what formats 1 and 2 stored.
 
 
 def decide(probabilities: np.ndarray, threshold: float = THRESHOLD) -> np.ndarray:
@@ -40,11 +46,27 @@ def from_counts(counts: np.ndarray) -> dict[str, np.ndarray]:
     }
 
 
-def measure(labels: np.ndarray, probabilities: np.ndarray, threshold: float = THRESHOLD) -> dict[str, float]:
+def measure(labels: np.ndarray, probabilities: np.ndarray, threshold: float = THRESHOLD) -> Metrics:
     """Precision, recall, F1 and average precision are the sarcastic class's."""
     scores = from_counts(outcomes(labels, probabilities, threshold).sum(0))
-    average = average_precision_score(labels, probabilities) if labels.any() else 0
-    return {name: float(value) for name, value in {**scores, "average_precision": average}.items()}
+    _, flagged, found = _ranking(labels, probabilities)
+    average = np.diff(found, prepend=0) @ (found / flagged) / max(found[-1], 1)
+    fractions = {name: float(value) for name, value in {**scores, "average_precision": average}.items()}
+    return {**fractions, "auc": auc(labels, probabilities)}
+
+
+def auc(labels: np.ndarray, scores: np.ndarray) -> float | None:
+    """How often a sarcastic post outscores another post, a tie counting half. None unless there are both."""
+    _, flagged, found = _ranking(labels, scores)
+    false = flagged - found
+    pairs = found[-1] * false[-1]
+    return float(np.trapezoid(np.append(0, found), np.append(0, false)) / pairs) if pairs else None
+
+
+def _ranking(labels: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each distinct score, the highest first, with how many posts reach it, and how many of those are sarcastic."""
+    distinct, place = np.unique(scores, return_inverse=True)
+    return distinct[::-1], np.bincount(place)[::-1].cumsum(), np.bincount(place, labels)[::-1].cumsum()
 
 
 def bootstrap(first: np.ndarray, second: np.ndarray) -> dict[str, tuple[float, float]]:
@@ -67,22 +89,50 @@ def bootstrap(first: np.ndarray, second: np.ndarray) -> dict[str, tuple[float, f
 
 def threshold_for(precision: float, labels: np.ndarray, probabilities: np.ndarray) -> float:
     """The threshold that finds the most sarcastic posts among those that reach `precision` on these posts."""
-    precisions, recalls, thresholds = precision_recall_curve(labels, probabilities)
-    reached = np.flatnonzero(precisions[:-1] >= precision)
-    if not len(reached):
+    scores, flagged, found = _ranking(labels, probabilities)
+    if not len(reached := np.flatnonzero(found / flagged >= precision)):
         raise InputError(
             f"No threshold reaches a precision of {precision:g} on the validation posts; the best is "
-            f"{precisions[:-1].max():.3f}. Lower the target, or train on more posts."
+            f"{(found / flagged).max():.3f}. Lower the target, or train on more posts."
         )
-    best = reached[recalls[reached] == recalls[reached].max()][-1]
+    best = reached[found[reached].argmax()]
     # Half-way to the next score below, so that rounding cannot move a post across it.
-    return float(thresholds[best] + (thresholds[best - 1] if best else 0)) / 2
+    return float(scores[best] + np.append(scores, 0)[best + 1]) / 2
 
 
-def fit_calibration(logits: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
-    """Platt's scale and bias. The slight penalty keeps them finite when the classes are separable."""
+def matching_threshold(labels: np.ndarray, probabilities: np.ndarray) -> float:
+    """The threshold that flags as many of these posts as are sarcastic, or as near to that as ties allow.
+
+    Unlike the threshold of the best F1, it does not chase the few posts of a rare class. It lies half-way
+    between two scores, and is 0.5 if all posts have the same.
+    """
+    scores, flagged, found = _ranking(labels, probabilities)
+    above, below = scores[:-1], scores[1:]
+    if not len(gaps := np.flatnonzero(above - below > _ROUNDING * above * (1 - below))):
+        return THRESHOLD
+    best = gaps[np.abs(flagged[gaps] - found[-1]).argmin()]
+    return float(above[best] + below[best]) / 2
+
+
+def wilson_interval(hits: int, trials: int) -> tuple[float, float]:
+    """The 95% interval of a share. Unlike the normal one, it stays wide when a few trials all hit."""
+    z = 1.96
+    centre, half = hits + z**2 / 2, z * (hits * (trials - hits) / trials + z**2 / 4) ** 0.5
+    return max(0.0, (centre - half) / (trials + z**2)), min(1.0, (centre + half) / (trials + z**2))
+
+
+def fit_calibration(logits: np.ndarray, labels: np.ndarray, keep_order: bool = False) -> tuple[float, float]:
+    """Platt's scale and bias. The slight penalty keeps them finite when the classes are separable.
+
+    With `keep_order`, logits that show no signal here give nearly equal probabilities, still in their own order.
+    """
+    from sklearn.linear_model import LogisticRegression  # Scoring new posts must not wait for this import.
+
     spread = float(logits.std()) or 1.0
     fit = LogisticRegression(C=10).fit(logits[:, None].astype(np.float64) / spread, labels)
+    if keep_order and fit.coef_[0, 0] < _LEAST_SCALE:
+        scale, share = _LEAST_SCALE / spread, labels.mean()
+        return scale, float(np.log(share / (1 - share)) - scale * float(logits.mean()))
     return float(fit.coef_[0, 0]) / spread, float(fit.intercept_[0])
 
 

@@ -32,14 +32,18 @@ def wait_until(condition):
 class Sarc:
     """`pause=(pattern, n)` holds it just before the nth such file gets its name, and returns once it is there."""
 
-    def __init__(self, *arguments, pause=None, largest_file=None, unprivileged=False):
+    def __init__(self, *arguments, pause=None, largest_file=None, unprivileged=False, threads=None, output=None):
         self._folder = Path(tempfile.mkdtemp(dir=Path.cwd()))
-        settings = (self._folder, pause, largest_file, unprivileged)
+        settings = (self._folder, pause, largest_file, unprivileged, threads, output)
         self._process = _FORKS.Process(target=_run, args=([*map(str, arguments)], *settings), daemon=True)
         self._process.start()
         if pause:
             wait_until(lambda: (self._folder / "paused").exists() or not self._process.is_alive())
             assert self._process.is_alive(), self.errors
+
+    @property
+    def pid(self):
+        return self._process.pid
 
     @property
     def errors(self):
@@ -56,14 +60,20 @@ class Sarc:
         return self._process.exitcode
 
 
-def _run(arguments, folder, pause, largest_file, unprivileged):
+def _run(arguments, folder, pause, largest_file, unprivileged, threads, output):
+    import torch
+
     from sarcasm_pipeline.cli import main
     from sarcasm_pipeline.extraction import jobs
+    from sarcasm_pipeline.training import side_by_side
 
-    for stream, name in ((sys.stdout, "output"), (sys.stderr, "errors")):
+    for stream, name in ((sys.stdout, output or "output"), (sys.stderr, "errors")):
         os.dup2(os.open(folder / name, os.O_WRONLY | os.O_CREAT), stream.fileno())
     signal.signal(signal.SIGINT, signal.default_int_handler)
     jobs.TEXTS_PER_SHARD = jobs.PICTURES_PER_SHARD = 12
+    if threads:  # However short its runs are, a study then trains that many at once.
+        torch.set_num_threads(threads)
+        side_by_side._LEAST_SECONDS = 0
     if pause:
         _pause_at(folder / "paused", *pause)
     if largest_file:  # The kernel then fails a write part-way, as on a full disk.

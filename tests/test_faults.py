@@ -172,7 +172,7 @@ def test_a_moved_cache_folder(extract, cached):
 def test_a_newer_format_is_refused_and_left_as_it_is(extract, cached):
     assert Sarc(*TRAIN, "run").finish() == 0
     record = Path("run/run.json")
-    record.write_text(record.read_text().replace('"version": 2', '"version": 99'))
+    record.write_text(record.read_text().replace('"version": 3', '"version": 99'))
     assert (refused := Sarc(*TRAIN, "run")).finish() == 2 and "Upgrade sarc" in refused.errors
     with h5py.File(CACHE, "r+") as file:
         file.attrs["version"] = 99

@@ -16,6 +16,7 @@ def test_metrics_are_scikit_learns(pairs):
     precision, recall, f1, _ = reference.precision_recall_fscore_support(labels, said, labels=[0, 1], zero_division=0)
     expected = {"precision": precision[1], "recall": recall[1], "f1": f1[1], "macro_f1": f1.mean()}
     expected["average_precision"] = reference.average_precision_score(labels, probabilities) if labels.any() else 0
+    expected["auc"] = reference.roc_auc_score(labels, probabilities) if len(set(labels)) > 1 else None
     assert measure(labels, probabilities) == pytest.approx({"accuracy": (labels == said).mean(), **expected})
 
 

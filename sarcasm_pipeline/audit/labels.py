@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from scipy.special import expit
 
-from sarcasm_pipeline.core.device import default_device
-from sarcasm_pipeline.core.progress import progress
+from sarcasm_pipeline.core.posts import NO_LABEL
+from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.heads.registry import find_head
 from sarcasm_pipeline.metrics import decide, fit_calibration
 from sarcasm_pipeline.store.index import Cache
@@ -15,7 +16,7 @@ from sarcasm_pipeline.training.loop import Trainer, reproducibly
 from sarcasm_pipeline.training.model import Model
 from sarcasm_pipeline.training.recipe import Recipe
 from sarcasm_pipeline.training.roles import assign_roles
-from sarcasm_pipeline.training.scoring import score
+from sarcasm_pipeline.training.splits import score
 
 FOLDS = 3
 DOUBT = 0.1  # A label is listed if it gets less probability than this.
@@ -40,15 +41,16 @@ class WrongLabels:
     posts: list[Suspect]  # The most doubtful first
 
 
-def wrong_labels(cache: Cache) -> WrongLabels | None:
+def wrong_labels(cache: Cache, device: torch.device) -> WrongLabels | None:
     """None if there are too few posts to tell."""
-    posts = cache.dataset.posts
+    rows = np.flatnonzero([post.label != NO_LABEL for post in cache.dataset.posts])
+    posts = [cache.dataset.posts[row] for row in rows.tolist()]
     labels = np.array([post.label for post in posts])
     if np.bincount(labels, minlength=2).min() < _FEWEST_OF_A_CLASS:
         return None
     sides = {stream.side for stream in cache.streams}
     head = "concat-mlp" if {"text", "image"} <= sides else "text-only" if "text" in sides else "image-only"
-    logits = _cross_validated(cache, Recipe(find_head(head)), labels)
+    logits = _cross_validated(cache, Recipe(find_head(head)), rows, labels, device)
     scale, bias = fit_calibration(logits, labels)
     probabilities = expit(max(scale, 0) * logits + bias)
     own = np.where(labels, probabilities, 1 - probabilities)
@@ -61,19 +63,19 @@ def wrong_labels(cache: Cache) -> WrongLabels | None:
     return WrongLabels(head, float((decide(probabilities) == labels).mean()), len(doubtful), suspects)
 
 
-def _cross_validated(cache: Cache, recipe: Recipe, labels: np.ndarray) -> np.ndarray:
-    device, inputs = default_device(), assign_roles(cache, recipe.head.type.roles, {}, tokens=False)
+def _cross_validated(
+    cache: Cache, recipe: Recipe, rows: np.ndarray, labels: np.ndarray, device: torch.device
+) -> np.ndarray:
+    """The logit of each of `rows`. No fold chooses an epoch, so none has a say in its own scores."""
+    inputs = assign_roles(cache, recipe.head.type.roles, {}, tokens=False)
     fold = np.argsort(np.lexsort((np.random.default_rng(0).random(len(labels)), labels))) % FOLDS
     settings = recipe.settings(cache.dataset.name, int((fold != 0).sum()))
     logits = np.zeros(len(labels))
-    with progress("Cross-validating the labels", FOLDS * settings.epochs, "epochs") as advance:
-        for number in range(FOLDS):
-            train, held = load_examples(cache, inputs, [*map(np.flatnonzero, (fold != number, fold == number))], device)
-            with reproducibly(number, device):
-                trainer = Trainer(Model(recipe.head.type, inputs, settings).to(device), settings, number)
-                trainer.start(train)
-                for epoch in range(settings.epochs):
-                    trainer.epoch(train, epoch)
-                    advance(1)
-            logits[fold == number] = score(trainer.model, held).logits.numpy()
+    for number in range(FOLDS):
+        note(f"Cross-validating the labels on {device}: fold {number + 1} of {FOLDS}")
+        train, held = load_examples(cache, inputs, [rows[fold != number], rows[fold == number]], device)
+        with reproducibly(number, device):
+            model = Model(recipe.head.type, inputs, settings).to(device)
+            Trainer(model, settings, number).fit(train, valid=None)
+        logits[fold == number] = score(model, held).logits.numpy()
     return logits

@@ -17,8 +17,10 @@ from sarcasm_pipeline.core.wording import describe
 from sarcasm_pipeline.metrics import bootstrap, calibration_bins, decide, measure, outcomes
 from sarcasm_pipeline.runs.audits import Audit, Finding
 from sarcasm_pipeline.runs.folder import Run
-from sarcasm_pipeline.store.index import read_cache
+from sarcasm_pipeline.store.index import Cache, read_cache
+from sarcasm_pipeline.store.leases import leased_cache
 from sarcasm_pipeline.training.examples import split_rows
+from sarcasm_pipeline.training.leaks import find_leaks, own_cache
 from sarcasm_pipeline.training.scoring import named_heads
 
 MOST_POSTS = 5000
@@ -28,19 +30,20 @@ _NOTABLE = 0.03  # Of macro F1
 _BADLY_CALIBRATED = 0.05
 
 
-def _own_cache(run: Run, cache_dir: Path) -> Path | None:
-    """The cache that `run` was trained on, or one of that name in `cache_dir`."""
-    record = run.record()
-    places = [*([run.path / record.cache] if record.cache else []), cache_dir / f"{record.dataset}.h5"]
-    return next((path.resolve() for path in places if path.is_file()), None)
-
-
-def audit_run(run: Run, path: Path | None, cache_dir: Path, split: str, head: str | None) -> Audit:
-    record, own, random = run.record(), _own_cache(run, cache_dir), np.random.default_rng(0)
+def audit_run(
+    run: Run, path: Path | None, cache_dir: Path, split: str, head: str | None, device: str | None = None
+) -> Audit:
+    own = own_cache(run, cache_dir)
     if not (path := path or own):
-        raise InputError(f"The cache of {record.dataset} is not in {cache_dir}. Name the posts with --cache FILE.")
-    cache = read_cache(path)
-    probe = Probe(run, named_heads([run], head)[0], cache, split)
+        dataset = run.record().dataset
+        raise InputError(f"The cache of {dataset} is not in {cache_dir}. Name the posts with --cache FILE.")
+    with leased_cache(path) as cache:
+        split_rows(cache, split)
+        return _audit(run, Probe(run, named_heads([run], head)[0], cache, split), cache, own, split)
+
+
+def _audit(run: Run, probe: Probe, cache: Cache, own: Path | None, split: str) -> Audit:
+    record, threshold, path, random = run.record(), run.outcome().threshold, cache.path, np.random.default_rng(0)
     rows = np.sort(random.permutation(split_rows(cache, split))[:MOST_POSTS])
     posts = [cache.dataset.posts[row] for row in rows]
     labels = np.array([post.label for post in posts])
@@ -67,16 +70,27 @@ def audit_run(run: Run, path: Path | None, cache_dir: Path, split: str, head: st
             note(f"Scoring with {name}: {len(rewritten):,} texts change.")
             changed[name] = len(rewritten), probe.probabilities(rows, rows, rewritten)
 
+    leaks = find_leaks(run, cache, posts)
+    for warning in leaks.warnings:
+        note(f"Warning: {warning}")
     measures: dict[str, Any] = {
         "posts": len(posts),
         "split": split,
         "sample": bool(record.limit or cache.dataset.limit),
         "image_source": record.image_source,
-        "metrics": measure(labels, whole),
-        "seen_in_training": seen.count(marks) if split == "test" else 0,
-        "changes": [_compared(name, count, labels, scores, whole) for name, (count, scores) in changed.items()],
+        "threshold": threshold,
+        "metrics": measure(labels, whole, threshold),
+        "seen_in_training": int(leaks.posts.sum()) if split == "test" else 0,
+        "changes": [
+            _compared(name, count, labels, scores, whole, threshold) for name, (count, scores) in changed.items()
+        ],
         "slices": [
-            {"name": name, "posts": int(of.sum()), "sarcastic": labels[of].mean(), **measure(labels[of], whole[of])}
+            {
+                "name": name,
+                "posts": int(of.sum()),
+                "sarcastic": labels[of].mean(),
+                **measure(labels[of], whole[of], threshold),
+            }
             for name, of in _slices(posts, train, np.isin(marks, seen.train)).items()
             if of.any() and not of.all()
         ],
@@ -89,15 +103,17 @@ def audit_run(run: Run, path: Path | None, cache_dir: Path, split: str, head: st
     return Audit("run", subject, list(_findings(measures)), measures, (path, run.path))
 
 
-def _compared(name: str, count: int, labels: np.ndarray, changed: np.ndarray, whole: np.ndarray) -> dict[str, Any]:
-    metrics = measure(labels, changed)
-    low, high = bootstrap(outcomes(labels, changed)[:, None], outcomes(labels, whole)[:, None])["macro_f1"]
+def _compared(
+    name: str, count: int, labels: np.ndarray, changed: np.ndarray, whole: np.ndarray, threshold: float
+) -> dict[str, Any]:
+    metrics, before = (measure(labels, scores, threshold) for scores in (changed, whole))
+    low, high = bootstrap(*(outcomes(labels, scores, threshold)[:, None] for scores in (changed, whole)))["macro_f1"]
     return {
         "name": name,
         "posts_changed": count,
-        "flipped": float((decide(changed) != decide(whole)).mean()),
+        "flipped": float((decide(changed, threshold) != decide(whole, threshold)).mean()),
         **metrics,
-        "difference": {"mean": metrics["macro_f1"] - measure(labels, whole)["macro_f1"], "low": low, "high": high},
+        "difference": {"mean": metrics["macro_f1"] - before["macro_f1"], "low": low, "high": high},
     }
 
 
@@ -107,6 +123,7 @@ def _slices(posts: Sequence[Post], train: Sequence[Post], trained_on: np.ndarray
         "has a hashtag": [has_hashtag(post.text) for post in posts],
         "has an emoji": [has_emoji(post.text) for post in posts],
         "has text in the picture": [post.has(View.OCR) for post in posts],
+        "has context": [post.has(View.CONTEXT) for post in posts],
         "text seen in train": trained_on | [post.key() in known for post in posts],
     }
     slices: dict[str, np.ndarray] = {}

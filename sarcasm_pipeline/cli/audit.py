@@ -15,10 +15,17 @@ from sarcasm_pipeline.cli.output import Reply, command
     "--split", type=click.Choice(["valid", "test"], case_sensitive=False), help="With --run.  [default: test]"
 )
 @options.own_head
+@options.device
 @options.cache_dir
 @options.runs_dir
 def audit(
-    cache: Path | None, run: Path | None, split: str | None, head: str | None, cache_dir: Path, runs_dir: Path
+    cache: Path | None,
+    run: Path | None,
+    split: str | None,
+    head: str | None,
+    device: str | None,
+    cache_dir: Path,
+    runs_dir: Path,
 ) -> Reply:
     """Find a dataset's leaks and shortcuts, or what a run really reads."""
     if not run and (not cache or split or head):
@@ -30,12 +37,12 @@ def audit(
     if run:
         from sarcasm_pipeline.audit.model import audit_run
 
-        done = audit_run(Run(run), cache, cache_dir, split or "test", head)
+        done = audit_run(Run(run), cache, cache_dir, split or "test", head, device)
     else:
         from sarcasm_pipeline.audit.dataset import audit_dataset
 
         assert cache
-        done = audit_dataset(cache)
+        done = audit_dataset(cache, device)
     save_audit(runs_dir, done)
     return Reply(
         done.to_json(), [*audit_tables(done), f"\n{done.verdict}", *(f"- {one.text}" for one in done.findings)]

@@ -2,12 +2,15 @@
 
 from typing import Any
 
+from sarcasm_pipeline.core.posts import UNLABELLED
 from sarcasm_pipeline.core.wording import assignments, verdict_in_words
+from sarcasm_pipeline.metrics import THRESHOLD
 from sarcasm_pipeline.report.tables import METRIC_TITLES, Table
 
 
 def cache_summary(about: dict[str, Any]) -> list[str | Table]:
     splits = [[name, f"{of['posts']:,}", f"{of['sarcastic']:,}"] for name, of in about["splits"].items()]
+    splits += [[UNLABELLED, f"{about['unlabelled']:,}", ""]] if about["unlabelled"] else []
     streams = [
         [
             stream["name"],
@@ -37,9 +40,13 @@ def run_summary(about: dict[str, Any]) -> list[str]:
             *lines,
             f"Unfinished, after {len(about['history'])} epochs. The same `sarc train` resumes it.",
         ]
-    scores = ", ".join(f"{title} {100 * outcome['valid'][name]:.2f}" for name, title in METRIC_TITLES.items())
+    valid = {title: outcome["valid"].get(name) for name, title in METRIC_TITLES.items()}
+    scores = ", ".join(f"{title} {100 * score:.2f}" for title, score in valid.items() if score is not None)
     best = f"Best epoch: {outcome['best_epoch']} of {len(about['history'])}; {outcome['parameters']:,} parameters"
-    return [*lines, best, f"Validation: {scores}"]
+    lines += [best, f"Validation: {scores}"]
+    if about["threshold"] != THRESHOLD:
+        lines.append(f"Sarcastic from probability {about['threshold']:.3g}, as chosen on the validation posts.")
+    return [*lines, *(f"Warning: {warning}" for warning in about["warnings"])]
 
 
 def run_details(about: dict[str, Any]) -> list[str]:

@@ -33,7 +33,7 @@ own_head = click.option(
 precision_target = click.option(
     "--precision-target",
     type=click.FloatRange(0, 1, min_open=True),
-    help="Decide at the threshold that has this precision on the validation posts, not at 0.5.",
+    help="Decide at the threshold that has this precision on the validation posts, not at the run's own.",
 )
 
 
@@ -73,6 +73,7 @@ def training(function: Function) -> Function:
         metavar="MB",
         help="Features beyond this stream from disk.  [default: half of what is free]",
     )
+    @device
     @runs_dir
     @functools.wraps(function)
     def call(
@@ -81,16 +82,19 @@ def training(function: Function) -> Function:
         settings: dict[str, Any],
         roles: dict[str, str],
         memory: int | None,
+        device: str | None,
         runs_dir: Path,
         **rest: Any,
     ) -> Any:
+        from sarcasm_pipeline.core.device import head_device
         from sarcasm_pipeline.studies.requests import Choices
         from sarcasm_pipeline.training.train import Workspace
 
         if epochs and "epochs" in settings:
             raise click.UsageError("The epochs are given twice. Keep --epochs or --set.")
+        head_device(device)  # A typo fails before anything is read.
         choices = Choices(preset, {**settings, **({"epochs": epochs} if epochs else {})}, roles)
-        return function(choices=choices, workspace=Workspace(runs_dir, memory and memory * 10**6), **rest)
+        return function(choices=choices, workspace=Workspace(runs_dir, memory and memory * 10**6, device), **rest)
 
     return call
 

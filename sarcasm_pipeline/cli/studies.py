@@ -69,9 +69,12 @@ def evaluate(
     if split != "test":
         raise click.UsageError("--split goes with --run. To compare on validation posts, use `sarc sweep`.")
     if precision_target:
-        raise click.UsageError("--precision-target goes with --run DIR --cache FILE. Protocols decide at 0.5.")
+        raise click.UsageError(
+            "--precision-target goes with --run DIR --cache FILE. Protocols use each run's own threshold."
+        )
     recipes, first = recipes_to_compare(heads, choices, workspace)
-    return _results(compare(Evaluator(workspace, range(first, first + seeds), executor), recipes, protocols))
+    with Evaluator(workspace, range(first, first + seeds), executor) as evaluator:
+        return _results(compare(evaluator, recipes, protocols))
 
 
 @command("ablate")
@@ -95,7 +98,8 @@ def ablate(
     from sarcasm_pipeline.studies.experiments import ablate
 
     protocols = options.protocols(names, cache, cache_dir)
-    return _results(ablate(Evaluator(workspace, range(seeds), executor), choices.recipe(head), protocols))
+    with Evaluator(workspace, range(seeds), executor) as evaluator:
+        return _results(ablate(evaluator, choices.recipe(head), protocols))
 
 
 @command("sweep")
@@ -134,7 +138,8 @@ def sweep(
     if more:
         raise click.UsageError("A sweep chooses on one validation split. Give one --protocol.")
     values = {key: listed.split(",") for key, listed in vary.items()}
-    study = sweep(Evaluator(workspace, range(seeds), executor), choices.recipe(head), protocol, values, test)
+    with Evaluator(workspace, range(seeds), executor) as evaluator:
+        study = sweep(evaluator, choices.recipe(head), protocol, values, test)
     return Reply({"results": [one.to_json() for one in study.results], "chosen": study.chosen}, sweep_tables(study))
 
 
@@ -163,7 +168,8 @@ def reproduce(
     from sarcasm_pipeline.studies.evaluation import Evaluator
     from sarcasm_pipeline.studies.reproduce import reproduce
 
-    results = reproduce(Evaluator(workspace, range(seeds), executor), choices, cache_dir, token_heads=not pooled_only)
+    with Evaluator(workspace, range(seeds), executor) as evaluator:
+        results = reproduce(evaluator, choices, cache_dir, token_heads=not pooled_only)
     page = str(write_report(workspace.runs, out)[0])
     return Reply({"results": [one.to_json() for one in results], "report": page}, [overview_table(results), page])
 

@@ -1,6 +1,6 @@
 """What a head is given, and what it gives back."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -61,6 +61,11 @@ class Head(nn.Module):
 
     def loss(self, batch: Batch, targets: Targets) -> Tensor:
         return cross_entropy(self(batch).logits, targets.labels)
+
+
+def text_role(roles: Sequence[str]) -> str | None:
+    """The one of a head's roles that is given a post's context, if it reads text."""
+    return next((role for role in ("text", "aux_text") if role in roles), None)
 
 
 def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:

@@ -40,6 +40,8 @@ class Settings:
     ocr: bool = False
     cue_free_share: float = 0.0
     neighbour_vote: float = 0.0
+    rare_class: bool = False  # These two turn on by themselves, where the training posts call for them.
+    context: bool = False
 
     def __post_init__(self) -> None:
         self.require(lambda value: value > 0, "above 0", "epochs", "patience", "batch_size", "learning_rate")

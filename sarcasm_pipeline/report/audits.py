@@ -5,6 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from sarcasm_pipeline.core.posts import CLASSES, SPLITS
+from sarcasm_pipeline.core.views import View
+from sarcasm_pipeline.metrics import THRESHOLD
 from sarcasm_pipeline.report.tables import Table
 from sarcasm_pipeline.runs.audits import Audit
 
@@ -28,7 +30,8 @@ def _dataset(measures: dict[str, Any]) -> Iterator[Table]:
         for split, of in measures["splits"].items()
         if of["posts"]
     ]
-    yield Table("Class balance", ["split", "posts", "sarcastic", "percent"], rows)
+    notes = [f"Left out: {count:,} unlabelled posts."] if (count := measures.get("unlabelled")) else []
+    yield Table("Class balance", ["split", "posts", "sarcastic", "percent"], rows, notes)
     yield _duplicates(measures)
     rows = [
         [
@@ -87,11 +90,23 @@ def _run(measures: dict[str, Any]) -> Iterator[Table]:
         mean, low, high = (f"{100 * one['difference'][key]:+.2f}" for key in ("mean", "low", "high"))
         moved = [mean, f"{low} to {high}", _percent(one["flipped"], 1)]
         rows.append([one["name"], f"{one['posts_changed']:,}", *_scores(one), *moved])
-    header = ["change", "posts changed", "accuracy", "macro F1", "difference", "95% interval", "verdicts flipped"]
-    tags = " Image tags stand in place of pictures." if "tags" in measures["image_source"] else ""
-    yield Table("Changed posts", header, rows, [f"Percent, on {measures['posts']:,} {measures['split']} posts.{tags}"])
+    header = [
+        "change",
+        "posts changed",
+        "accuracy",
+        "macro F1",
+        "AUC",
+        "difference",
+        "95% interval",
+        "verdicts flipped",
+    ]
+    tags = " Image tags stand in place of pictures." if View.TAGS in measures["image_source"] else ""
+    notes = [f"Percent, on {measures['posts']:,} {measures['split']} posts.{tags} The difference is in macro F1."]
+    if (threshold := measures.get("threshold", THRESHOLD)) != THRESHOLD:
+        notes.append(f"Sarcastic from probability {threshold:.3g}, the run's own threshold.")
+    yield Table("Changed posts", header, rows, notes)
     rows = [[s["name"], f"{s['posts']:,}", _percent(s["sarcastic"], 0), *_scores(s)] for s in measures["slices"]]
-    yield Table("Slices", ["slice", "posts", "percent sarcastic", "accuracy", "macro F1"], rows)
+    yield Table("Slices", ["slice", "posts", "percent sarcastic", "accuracy", "macro F1", "AUC"], rows)
     calibration = measures["calibration"]
     rows = [
         [
@@ -110,7 +125,8 @@ def _run(measures: dict[str, Any]) -> Iterator[Table]:
 
 
 def _scores(metrics: dict[str, float]) -> list[str]:
-    return [_percent(metrics["accuracy"]), _percent(metrics["macro_f1"])]
+    auc = metrics.get("auc")
+    return [_percent(metrics["accuracy"]), _percent(metrics["macro_f1"]), "–" if auc is None else _percent(auc)]
 
 
 def _percent(share: float, digits: int = 2) -> str:

@@ -13,6 +13,7 @@ from sarcasm_pipeline.metrics import decide
 from sarcasm_pipeline.runs.predictions import Predictions
 
 _OF_EACH_CLASS = 4
+_MOST_PICTURES = 6  # Of a post
 _THUMBNAIL = (320, 320)
 
 
@@ -23,7 +24,8 @@ class Mistake:
     probability: float
     text: str
     tags: str
-    picture_url: str | None
+    context: str
+    picture_urls: list[str]
 
 
 @dataclass(frozen=True)
@@ -33,14 +35,15 @@ class Mistakes:
 
 
 def confident_mistakes(title: str, seeds: Sequence[Predictions], posts: Mapping[str, Post]) -> Mistakes:
-    """By the mean probability over seeds."""
+    """By the mean probability over seeds, against their mean threshold."""
     ids, labels = seeds[0].ids, seeds[0].labels
     probabilities = np.mean([seed.probabilities for seed in seeds], axis=0)
+    threshold = float(np.mean([seed.threshold for seed in seeds]))
     order = np.argsort(-np.abs(probabilities - labels), kind="stable")
-    wrong = order[decide(probabilities[order]) != labels[order]]
+    wrong = order[decide(probabilities[order], threshold) != labels[order]]
     rows = [row for label in (1, 0) for row in wrong[labels[wrong] == label][:_OF_EACH_CLASS]]
     shown = {row: posts.get(ids[row]) for row in rows}
-    urls = _thumbnails([post.pictures[0] for post in shown.values() if post and post.pictures])
+    urls = _thumbnails([picture for post in shown.values() if post for picture in post.pictures[:_MOST_PICTURES]])
     mistakes = [
         Mistake(
             id=ids[row],
@@ -48,7 +51,8 @@ def confident_mistakes(title: str, seeds: Sequence[Predictions], posts: Mapping[
             probability=float(probabilities[row]),
             text=post.text if post else "(This post is no longer in its cache.)",
             tags=post.tags if post else "",
-            picture_url=urls.get(post.pictures[0]) if post and post.pictures else None,
+            context=post.context if post else "",
+            picture_urls=[urls[picture] for picture in post.pictures if picture in urls] if post else [],
         )
         for row, post in shown.items()
     ]

@@ -85,7 +85,8 @@ def confusion_matrices(title: str, predictions: Seeds) -> Plot:
     plot = Plot(f"{title}: posts by true class (rows) and predicted class (columns), as means over seeds.")
     with _panels(plot, list(predictions), (2.2, 1.8)) as panels:
         for panel, seeds in zip(panels, predictions.values(), strict=True):
-            counts = np.mean([outcomes(s.labels, s.probabilities).sum(0) for s in seeds], axis=0).reshape(2, 2)
+            counts = np.mean([outcomes(s.labels, s.probabilities, s.threshold).sum(0) for s in seeds], axis=0)
+            counts = counts.reshape(2, 2)
             panel.imshow(counts, cmap="Blues", vmin=0, vmax=1.8 * counts.max(), aspect="auto")
             for (row, column), count in np.ndenumerate(counts):
                 panel.text(column, row, f"{count:,.0f}", ha="center", va="center")

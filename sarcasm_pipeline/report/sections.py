@@ -75,7 +75,8 @@ class _Details:
         paths = tuple(run.predictions for run in result.runs)
         if paths not in self._read:
             try:
-                self._read[paths] = [read_predictions(Path(path)) for path in paths]
+                kept = [run for run in result.runs if run.predictions]
+                self._read[paths] = [read_predictions(Path(run.predictions), run.threshold) for run in kept]
             except SarcError as error:
                 self._read[paths] = []
                 self.problems.append(str(error))

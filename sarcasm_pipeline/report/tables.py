@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from sarcasm_pipeline.core.protocols import protocol_title
+from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.metrics import THRESHOLD
-from sarcasm_pipeline.runs.results import Result, Study
+from sarcasm_pipeline.runs.results import Result, Study, describe_support
 
 METRIC_TITLES = {
     "accuracy": "accuracy",
@@ -14,6 +15,7 @@ METRIC_TITLES = {
     "f1": "F1",
     "macro_f1": "macro F1",
     "average_precision": "AP",
+    "auc": "AUC",
 }
 _IMAGE_SOURCES = {
     "tags": "image tags in place of pictures",
@@ -32,6 +34,8 @@ class Table:
 
 
 def percent(result: Result, metric: str) -> str:
+    if not result.has(metric):
+        return "–"
     deviation = result.deviation(metric)
     return f"{100 * result.mean(metric):.2f}" + ("" if deviation is None else f" ± {100 * deviation:.2f}")
 
@@ -40,8 +44,9 @@ def inputs_of(results: Sequence[Result]) -> str:
     encoders = dict.fromkeys(encoder for result in results for encoder in result.encoders.values())
     text = ["text"] if any("text" in result.encoders for result in results) else []
     images = dict.fromkeys(_IMAGE_SOURCES[r.image_source] for r in results if r.image_source != "none")
-    ocr = ["the text inside pictures, where ocr=true"] if any("ocr" in result.encoders for result in results) else []
-    return f"frozen {', '.join(encoders)}; {' and '.join([*text, *images, *ocr])}"
+    ocr = ["the text inside pictures, where ocr=true"] if any(View.OCR in one.encoders for one in results) else []
+    context = ["context, unless context=false"] if any(View.CONTEXT in one.encoders for one in results) else []
+    return f"frozen {', '.join(encoders)}; {' and '.join([*text, *context, *images, *ocr])}"
 
 
 def by_protocol(results: Sequence[Result]) -> list[list[Result]]:
@@ -65,12 +70,22 @@ def conditions(results: Sequence[Result]) -> list[str]:
                 f"{result.protocol}: skipped for bad pictures: {result.skipped:,} {result.split} posts, "
                 f"and {result.skipped_in_training:,} in training."
             )
-        if result.threshold != THRESHOLD:
-            notes.append(f"Sarcastic from probability {result.threshold:.3g}, as chosen on the validation posts.")
+        if result.threshold_support:
+            notes.append(describe_support(result.threshold, result.threshold_support))
+        elif any(run.threshold != THRESHOLD for run in result.runs):
+            alone = len(results) == len(result.runs) == 1
+            threshold = f"probability {result.threshold:.3g}" if alone else "each run's own threshold"
+            notes.append(f"Sarcastic from {threshold}, as chosen on the validation posts for a rare class.")
         if result.seen_in_training:
             notes.append(
                 f"Leak: {result.label} was trained or validated on {result.seen_in_training:,} of these posts."
             )
+        if result.repeated_texts and result.image_source == "none":
+            notes.append(
+                f"{result.protocol}: {result.repeated_texts:,} posts repeat the text of another post in train or "
+                "valid. A head that reads only text cannot tell them apart."
+            )
+        notes += [f"Warning: {warning}" for warning in result.warnings]
     return list(dict.fromkeys(notes))
 
 

@@ -11,7 +11,7 @@ from safetensors.numpy import load_file
 
 from sarcasm_pipeline.core.errors import DamagedError
 from sarcasm_pipeline.core.files import write_text
-from sarcasm_pipeline.runs.folder import write_tensors
+from sarcasm_pipeline.runs.sealed import write_tensors
 
 FUSED_POSTS = 1000
 
@@ -23,6 +23,7 @@ class Predictions:
     probabilities: np.ndarray
     extras: dict[str, np.ndarray]
     fused: np.ndarray  # Of the posts at `fused_rows(len(ids))`: enough for a map.
+    threshold: float = 0.5  # Not stored with them: whoever reads them has it from the run or the result.
 
 
 def fused_rows(posts: int) -> np.ndarray:
@@ -38,7 +39,7 @@ def write_predictions(path: Path, predictions: Predictions) -> None:
     write_text(path, "".join(lines))
 
 
-def read_predictions(path: Path) -> Predictions:
+def read_predictions(path: Path, threshold: float = 0.5) -> Predictions:
     try:
         rows = [json.loads(line) for line in path.read_bytes().splitlines()]
         tensors = load_file(path.with_suffix(".safetensors"))
@@ -47,4 +48,4 @@ def read_predictions(path: Path) -> Predictions:
     ids, labels, probabilities = ([row[key] for row in rows] for key in ("id", "true_label", "probability"))
     fused = tensors.pop("fused")
     extras = {name.removeprefix("extras/"): values for name, values in tensors.items()}
-    return Predictions(ids, np.array(labels), np.array(probabilities), extras, fused)
+    return Predictions(ids, np.array(labels), np.array(probabilities), extras, fused, threshold)

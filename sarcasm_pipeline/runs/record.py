@@ -7,8 +7,8 @@ from sarcasm_pipeline.core.files import json_digest
 from sarcasm_pipeline.core.protocols import BENCHMARKS
 from sarcasm_pipeline.core.streams import Stream, image_source
 
-# While these are off they are left out of a run's identity, so that runs of format 1 are still reused.
-_SINCE_FORMAT_2 = ("ocr", "cue_free_share", "neighbour_vote")
+# While these are off they are left out of a run's identity, so that runs of earlier formats are still reused.
+_LATER_SETTINGS = ("ocr", "cue_free_share", "neighbour_vote", "rare_class", "context")
 
 
 @dataclass(frozen=True)
@@ -23,9 +23,11 @@ class Input:
 @dataclass(frozen=True)
 class Outcome:
     best_epoch: int
-    valid: dict[str, float]
+    valid: dict[str, Any]
     parameters: int
     weights_sha256: str
+    threshold: float = 0.5  # A post is called sarcastic from this probability.
+    seen_sha256: str | None = None  # Formats 1 and 2 do not say.
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class RunRecord:
         data = [self.dataset, self.posts_digest, self.limit, self.skipped]
         if self.dataset in BENCHMARKS and self.text_convention != self.dataset:  # A user's file of that name
             data.append(self.text_convention)
-        settings = {name: value for name, value in self.settings.items() if value or name not in _SINCE_FORMAT_2}
+        settings = {name: value for name, value in self.settings.items() if value or name not in _LATER_SETTINGS}
         return json_digest([self.head, self.head_code, settings, self.seed, data, inputs])
 
     @property

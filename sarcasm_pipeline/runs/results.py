@@ -11,15 +11,17 @@ import numpy as np
 
 from sarcasm_pipeline.core.files import json_digest, read_document, relative_path, write_document
 
-VERSION = 1
+VERSION = 2
 
 
 @dataclass(frozen=True)
 class SeedResult:
     seed: int
     run: str
-    predictions: str
-    metrics: dict[str, float]
+    predictions: str  # Empty if the run is read-only, so that they could not be stored
+    metrics: dict[str, Any]  # `auc` is None for posts of one class, and version 1 lacks it.
+    threshold: float = 0.5
+    flagged: int | None = None  # How many posts it calls sarcastic. Version 1 does not say.
 
 
 @dataclass(frozen=True)
@@ -56,20 +58,28 @@ class Result:
     features: str  # "pooled" or "tokens"
     parameters: int
     runs: list[SeedResult]
-    threshold: float = 0.5
+    threshold: float = 0.5  # The mean of the seeds' own
     against: str | None = None  # The label of the reference for `differences`
     differences: dict[str, Difference] = field(default_factory=dict)
+    repeated_texts: int = 0  # Further test posts that have the text of such a post, and are not that post
+    threshold_support: dict[str, Any] | None = None  # Of a precision target
+    warnings: list[str] = field(default_factory=list)
+
+    def has(self, metric: str) -> bool:
+        return all(run.metrics.get(metric) is not None for run in self.runs)
 
     def mean(self, metric: str) -> float:
         return float(np.mean([run.metrics[metric] for run in self.runs]))
 
     def deviation(self, metric: str) -> float | None:
-        return float(np.std([run.metrics[metric] for run in self.runs], ddof=1)) if len(self.runs) > 1 else None
+        if len(self.runs) < 2 or not self.has(metric):
+            return None
+        return float(np.std([run.metrics[metric] for run in self.runs], ddof=1))
 
     def to_json(self) -> dict[str, Any]:
         metrics = self.runs[0].metrics
         deviations = {metric: self.deviation(metric) for metric in metrics} if len(self.runs) > 1 else None
-        means = {metric: self.mean(metric) for metric in metrics}
+        means = {metric: self.mean(metric) if self.has(metric) else None for metric in metrics}
         return {**asdict(self), **means, "seeds": len(self.runs), "std": deviations}
 
     @classmethod
@@ -90,10 +100,19 @@ class Study:
     made: str = field(default_factory=lambda: datetime.now(UTC).isoformat())
 
 
+def describe_support(threshold: float, support: dict[str, Any]) -> str:
+    return (
+        f"Sarcastic from probability {threshold:.3g}, which {support['posts']:,} of the validation posts reach. "
+        f"Their precision is {support['precision']:.1%} (95% interval: {support['low']:.1%} to {support['high']:.1%})."
+    )
+
+
 def save_study(runs: Path, study: Study) -> None:
     """Paths are stored relative to the runs folder. The same study of the same runs replaces itself."""
     stored = _with_paths(study, lambda path: relative_path(Path(path).resolve(), runs))
-    digest = json_digest([[run.predictions for run in result.runs] for result in stored.results])
+    digest = json_digest(
+        [[run.predictions or [run.run, result.data_digest] for run in result.runs] for result in stored.results]
+    )
     write_document(runs / "results" / f"{study.kind}-{digest[:12]}.json", "results", VERSION, asdict(stored))
 
 
@@ -112,7 +131,10 @@ def _with_paths(study: Study, change: Callable[[str], str]) -> Study:
         replace(
             result,
             cache=change(result.cache),
-            runs=[replace(run, run=change(run.run), predictions=change(run.predictions)) for run in result.runs],
+            runs=[
+                replace(run, run=change(run.run), predictions=run.predictions and change(run.predictions))
+                for run in result.runs
+            ],
         )
         for result in study.results
     ]

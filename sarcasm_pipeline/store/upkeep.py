@@ -32,6 +32,7 @@ class Unused:
     files: dict[Path, int]  # With their sizes
     removed: list[Path]
     busy: bool  # Whether an extraction is running, whose shard sets were left alone
+    read: bool  # The same, of a command that trains or scores
 
 
 def verify(cache_dir: Path) -> Verified:
@@ -64,15 +65,15 @@ def prune(cache_dir: Path, agreed: Container[Path] = ()) -> Unused:
     """What is unused now. Of that, the `agreed` files are removed."""
     _indexes(cache_dir)
     # An extraction lets its leases go only after writing its index, so the leases are looked at first.
-    with no_new_leases(cache_dir) as busy:
+    with no_new_leases(cache_dir) as (busy, read):
         used = _used_shards(cache_dir)
         stored = [*_shards(cache_dir), *cache_dir.glob(f"shards/*/{SCRATCH_NAME}")]
-        paths = [path for path in stored if path not in used and path.parent.name not in busy]
+        paths = [path for path in stored if path not in used and path.parent.name not in busy | read]
         paths += [] if busy else cache_dir.glob(SCRATCH_NAME)
         files = {path: path.stat().st_size for path in sorted(paths)}
         for path in (removed := [path for path in files if path in agreed]):
             path.unlink()
-    return Unused(files, removed, bool(busy))
+    return Unused(files, removed, bool(busy), bool(read))
 
 
 def _used_shards(cache_dir: Path) -> set[Path]:

@@ -16,9 +16,9 @@ ENCODERS = ("minilm", "resnet50")
 HEADS = ("mmmoe", "text-only", "image-only")
 
 
-def demo(folder: Path) -> list[Result]:
+def demo(folder: Path, device: str | None = None) -> list[Result]:
     posts = write_posts(folder)
     note(f"Drew synthetic posts into {posts}. A post is sarcastic when its caption's mood contradicts its scene.")
     (cache,) = extract(Request(ENCODERS, posts, cache_dir=folder / "cache")).caches
-    evaluator = Evaluator(Workspace(folder / "runs"), seeds=[0])
-    return compare(evaluator, Choices().recipes(HEADS), [Protocol.within(cache)])
+    with Evaluator(Workspace(folder / "runs", device=device), seeds=[0]) as evaluator:
+        return compare(evaluator, Choices().recipes(HEADS), [Protocol.within(cache)])

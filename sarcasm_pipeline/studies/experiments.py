@@ -2,26 +2,29 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from sarcasm_pipeline.core.errors import InputError
+from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.protocols import Protocol
 from sarcasm_pipeline.core.wording import assignments
-from sarcasm_pipeline.metrics import measure
+from sarcasm_pipeline.extraction.extend import extend_cache
 from sarcasm_pipeline.runs.folder import Run
-from sarcasm_pipeline.runs.predictions import read_predictions
 from sarcasm_pipeline.runs.results import Result, Study, save_study
-from sarcasm_pipeline.store.index import read_cache
-from sarcasm_pipeline.studies.evaluation import Evaluator, evaluate_runs
+from sarcasm_pipeline.store.leases import leased_cache
+from sarcasm_pipeline.studies.caveats import source_warnings
+from sarcasm_pipeline.studies.evaluation import Evaluator
+from sarcasm_pipeline.studies.results import ensemble_result, read_only, with_warnings
 from sarcasm_pipeline.studies.statistics import against_first
+from sarcasm_pipeline.training.examples import split_rows
 from sarcasm_pipeline.training.recipe import Recipe
-from sarcasm_pipeline.training.scoring import decision_threshold, named_heads
+from sarcasm_pipeline.training.roles import same_inputs
+from sarcasm_pipeline.training.scoring import named_heads
+from sarcasm_pipeline.training.thresholds import choose_threshold
 from sarcasm_pipeline.training.train import Workspace
+from sarcasm_pipeline.workers.executor import Executor
 
 MOST_SWEEP_POINTS = 1000
 
@@ -33,30 +36,30 @@ def score_runs(
     head: str | None,
     precision_target: float | None,
     workspace: Workspace | None = None,
+    device: str | None = None,
 ) -> Result:
     """A finished run, or an ensemble, on any cache of the same encoders. `head` names the file of a user's head.
 
-    Only a single run's test result at probability 0.5 is stored for the report.
+    With a `workspace`, a single run's test result at its own threshold is stored for the report. Without one, `device`
+    says what computes.
     """
     if not (runs := [Run(path) for path in paths]):
         raise InputError("Give one run or more.")
-    threshold, cached = decision_threshold(runs, precision_target), read_cache(cache)
-    heads, memory = zip(runs, named_heads(runs, head), strict=True), workspace.memory if workspace else None
-    first, *others = results = [evaluate_runs([run], cached, split, named, memory) for run, named in heads]
-    if not others and precision_target is None:
-        if workspace and split == "test":
-            save_study(workspace.runs, Study("comparison", [first]))
-        return first
-    members = [read_predictions(Path(result.runs[0].predictions)) for result in results]
-    metrics = measure(members[0].labels, np.mean([member.probabilities for member in members], axis=0), threshold)
-    return replace(
-        first,
-        label=f"ensemble of {len(runs)}" if others else first.label,
-        threshold=threshold,
-        seen_in_training=max(result.seen_in_training for result in results),
-        parameters=sum(result.parameters for result in results),
-        runs=[replace(first.runs[0], metrics=metrics)],
-    )
+    threshold, heads = choose_threshold(runs, precision_target), named_heads(runs, head)
+    where = workspace or Workspace(device=device)
+    with leased_cache(cache) as cached:
+        split_rows(cached, split)
+        streams = [one.stream for run in runs for one in same_inputs(cached, run.record(), split)]
+        extend_cache(cached, streams, Executor(), where.device)
+        result = with_warnings(ensemble_result(runs, heads, threshold, cached, split, where), source_warnings(cached))
+    if workspace and split == "test" and len(runs) == 1 and precision_target is None:
+        try:
+            save_study(workspace.runs, Study("comparison", [result]))
+        except OSError as error:
+            if not read_only(error):
+                raise
+            note(f"{workspace.runs} is read-only, so this result is not stored for the report.")
+    return result
 
 
 def compare(evaluator: Evaluator, recipes: Sequence[Recipe], protocols: Sequence[Protocol]) -> list[Result]:

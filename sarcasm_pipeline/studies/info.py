@@ -4,7 +4,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from sarcasm_pipeline.core.posts import UNLABELLED
 from sarcasm_pipeline.core.streams import image_source
+from sarcasm_pipeline.metrics import decide
 from sarcasm_pipeline.store.index import read_cache
 from sarcasm_pipeline.store.shards import read_layout
 
@@ -32,6 +34,7 @@ def describe_cache(path: Path) -> dict[str, Any]:
         "dataset": cache.dataset.name,
         "posts": len(cache.dataset.posts),
         "splits": cache.dataset.counts(),
+        "unlabelled": len(cache.dataset.rows(UNLABELLED)),
         "sample": cache.dataset.limit is not None,
         "skipped": len(cache.dataset.skipped),
         "image_source": image_source(cache.streams),
@@ -41,11 +44,13 @@ def describe_cache(path: Path) -> dict[str, Any]:
 
 def describe_run(path: Path) -> dict[str, Any]:
     from sarcasm_pipeline.runs.folder import Run  # Imports torch, which describing a cache can do without.
+    from sarcasm_pipeline.training.thresholds import one_verdict_warnings
 
-    run = Run(path)
+    run, warnings = Run(path), []
     record = run.record()
     if record.outcome:
-        run.outcome()  # Checks the weights.
+        flagged = decide(run.seen().valid_probabilities, run.outcome().threshold)  # Both check their files.
+        warnings = one_verdict_warnings(record.head, [int(flagged.sum())], len(flagged), "validation")
     return {
         "kind": "run",
         "run": str(path),
@@ -55,4 +60,6 @@ def describe_run(path: Path) -> dict[str, Any]:
         "image_source": record.image_source,
         "encoders": record.encoders,
         "history": run.history(),
+        "threshold": record.outcome and record.outcome.threshold,
+        "warnings": warnings,
     }

@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,11 @@ from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.core.wording import describe
 from sarcasm_pipeline.extraction.extend import extend_cache
 from sarcasm_pipeline.heads.registry import find_head, stored_head
-from sarcasm_pipeline.store.index import read_cache
+from sarcasm_pipeline.store.leases import leased_cache
+from sarcasm_pipeline.studies.caveats import note_unlabelled, source_warnings
+from sarcasm_pipeline.training.plan import make_plan
 from sarcasm_pipeline.training.recipe import Recipe
-from sarcasm_pipeline.training.train import Trained, Workspace, lacking_streams, plan_run, train_planned
+from sarcasm_pipeline.training.train import Trained, Workspace, train
 from sarcasm_pipeline.workers.executor import Executor
 
 
@@ -47,12 +49,15 @@ class Choices:
 
 
 def train_and_remember(recipe: Recipe, cache: Path, seed: int, workspace: Workspace, out: Path | None) -> Trained:
-    cached = read_cache(cache)
-    record = plan_run(recipe, cached, seed)
-    extend_cache(cached, lacking_streams(record, cached), Executor())
-    trained = train_planned(recipe, record, cached, workspace, out)
+    with leased_cache(cache) as cached:
+        plan = make_plan(recipe, cached)
+        note_unlabelled(cached)
+        for warning in (warnings := source_warnings(cached)):
+            note(f"Warning: {warning}")
+        extend_cache(cached, plan.lacking_streams(), Executor(), workspace.device)
+        trained = replace(train(plan, seed, workspace, out), warnings=warnings)
     pixels = [stream.name for stream in cached.streams if stream.view == View.PIXELS]
-    if pixels and trained.run.record().image_source == "tags" and "image" not in recipe.roles:
+    if pixels and trained.run.record().image_source == View.TAGS and "image" not in recipe.roles:
         note(f"Image tags were added to this cache first. For its pictures, add --role image={pixels[0]}")
     asked = {"head": recipe.head.name, "head_code": recipe.head.code, "preset": recipe.preset, "seed": seed}
     workspace.library.remember(trained.run, {**asked, "overrides": recipe.overrides, "roles": recipe.roles})

@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from scipy import stats
 
 from sarcasm_pipeline.metrics import COMPARED, bootstrap, outcomes
 from sarcasm_pipeline.runs.predictions import read_predictions
@@ -33,6 +32,8 @@ def paired_p(first: Sequence[float], second: Sequence[float]) -> float | None:
     """A two-tailed paired t-test. It is undefined for one seed, and when all seeds differ by the same."""
     if len(first) < 2 or np.ptp(np.subtract(first, second)) < 1e-12:
         return None
+    from scipy import stats  # It takes a second, which a single head need not wait.
+
     return float(stats.ttest_rel(first, second).pvalue)
 
 
@@ -47,5 +48,5 @@ def holm(p_values: Sequence[float | None]) -> list[float | None]:
 
 
 def _outcomes(result: Result) -> np.ndarray:
-    seeds = [read_predictions(Path(run.predictions)) for run in result.runs]
-    return np.stack([outcomes(seed.labels, seed.probabilities) for seed in seeds], axis=1)
+    seeds = [read_predictions(Path(run.predictions), run.threshold) for run in result.runs]
+    return np.stack([outcomes(seed.labels, seed.probabilities, seed.threshold) for seed in seeds], axis=1)

@@ -1,7 +1,6 @@
 """Serve batches of a split: from the device's memory where they fit, and otherwise from the shards."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -9,33 +8,18 @@ from torch import Tensor
 
 from sarcasm_pipeline.core.device import free_memory, to_device
 from sarcasm_pipeline.core.errors import InputError
+from sarcasm_pipeline.core.posts import NO_LABEL
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.heads.base import Targets
 from sarcasm_pipeline.runs.record import Input
 from sarcasm_pipeline.store.index import Cache
 from sarcasm_pipeline.store.reader import StreamReader
+from sarcasm_pipeline.training.padding import Padded
 from sarcasm_pipeline.training.roles import cue_free_twin
 
 _BATCHES_A_POOL = 32
-
-
-@dataclass(frozen=True)
-class Padded:
-    """One stream's stored features for a batch. Where `mask` is False, `values` are arbitrary."""
-
-    values: Tensor  # [posts, length, width]; the length is 1 for pooled features
-    mask: Tensor  # [posts, length]; all False for a post without this side
-
-    @classmethod
-    def of(cls, posts: Sequence[np.ndarray | None], width: int, device: torch.device) -> "Padded":
-        """From each post's vectors, [length, width]."""
-        lengths = np.array([0 if vectors is None else len(vectors) for vectors in posts])
-        mask = np.arange(max(1, lengths.max())) < lengths[:, None]
-        values = np.zeros((*mask.shape, width), dtype=np.float16)
-        for row in np.flatnonzero(lengths).tolist():
-            values[row, : lengths[row]] = posts[row]
-        return cls(to_device(torch.from_numpy(values), device), to_device(torch.from_numpy(mask), device))
+_BYTES_AT_ONCE = 64 * 2**20  # On their way to the device
 
 
 class Column:
@@ -45,23 +29,26 @@ class Column:
         self._reader, self._posts, self._device = reader, posts, device
         self.lengths = reader.lengths[posts]
         self._starts = np.cumsum(self.lengths) - self.lengths
-        self._resident = torch.from_numpy(reader.read(posts)).to(device) if resident else None
+        self._resident = self._load() if resident else None
 
     def take(self, rows: np.ndarray) -> Padded:
         rows = rows % len(self._posts)  # A picture is the same in every view.
-        lengths = self.lengths[rows]
         if self._resident is None:
-            values = to_device(torch.from_numpy(self._reader.read(self._posts[rows])), self._device)
-            starts = np.cumsum(lengths) - lengths
-        else:
-            values, starts = self._resident, self._starts[rows]
-        if not len(values):
-            values = values.new_zeros(1, self._reader.width)
-        steps = np.arange(max(1, lengths.max()))
-        mask = steps < lengths[:, None]
-        index = to_device(torch.from_numpy((starts[:, None] + steps) * mask), self._device)
-        picked = values.index_select(0, index.flatten()).unflatten(0, mask.shape)
-        return Padded(picked, to_device(torch.from_numpy(mask), self._device))
+            return Padded.picked(self._read(rows), self.lengths[rows])
+        return Padded.picked(self._resident, self.lengths[rows], self._starts[rows])
+
+    def _load(self) -> Tensor:
+        """Piece by piece, so that a GPU can hold more than the host has room for."""
+        width = self._reader.width
+        vectors = torch.empty(int(self.lengths.sum()), width, dtype=torch.float16, device=self._device)
+        longest = vectors.element_size() * width * max(1, int(self.lengths.max()))
+        for rows in _cut(np.arange(len(self._posts)), max(1, _BYTES_AT_ONCE // longest)):
+            piece, start = torch.from_numpy(self._reader.read(self._posts[rows])), int(self._starts[rows[0]])
+            vectors[start : start + len(piece)] = piece
+        return vectors
+
+    def _read(self, rows: np.ndarray) -> Tensor:
+        return to_device(torch.from_numpy(self._reader.read(self._posts[rows])), self._device)
 
 
 class Examples:
@@ -118,8 +105,17 @@ class Examples:
         return rows if self._lengths is None else rows[np.argsort(np.take(self._lengths, rows), kind="stable")]
 
 
+def require_labels(cache: Cache) -> None:
+    if (posts := cache.dataset.posts) and all(post.label == NO_LABEL for post in posts):
+        raise InputError(
+            f"None of the {len(posts):,} posts of {cache.path} has a label. Label some, and run `sarc extract` "
+            "again. To score unlabelled posts with a run, use `sarc predict`."
+        )
+
+
 def split_rows(cache: Cache, split: str) -> np.ndarray:
     if not (rows := cache.dataset.rows(split)):
+        require_labels(cache)
         skipped = cache.dataset.skipped_in(split)
         fix = f"All {skipped:,} were skipped: mend their pictures" if skipped else f"Give some the split {split}"
         raise InputError(f"{cache.path} has no {split} posts. {fix}, and run `sarc extract` again.")

@@ -1,4 +1,4 @@
-"""The training loop: AdamW on a schedule, early stopping on validation macro F1, and resuming."""
+"""The training loop: AdamW on a schedule, early stopping on validation posts, and resuming."""
 
 import math
 import os
@@ -16,12 +16,18 @@ from sarcasm_pipeline.core.errors import SarcError
 from sarcasm_pipeline.core.progress import progress
 from sarcasm_pipeline.heads.base import Targets
 from sarcasm_pipeline.heads.settings import Settings
-from sarcasm_pipeline.metrics import fit_calibration, measure
+from sarcasm_pipeline.metrics import auc, fit_calibration, measure
 from sarcasm_pipeline.runs.folder import History, Run
-from sarcasm_pipeline.training.examples import Examples, Padded
+from sarcasm_pipeline.training.examples import Examples
 from sarcasm_pipeline.training.model import Model
 from sarcasm_pipeline.training.neighbours import MOST_REMEMBERED, Neighbours
-from sarcasm_pipeline.training.scoring import score
+from sarcasm_pipeline.training.padding import Padded
+from sarcasm_pipeline.training.splits import score
+from sarcasm_pipeline.training.thresholds import own_threshold
+
+# A checkpoint up to this size is written after each epoch, and a larger one when so many seconds have passed.
+_SMALL_CHECKPOINT = 32 * 2**20
+_SECONDS_BETWEEN_CHECKPOINTS = 600
 
 
 class Trainer:
@@ -37,30 +43,40 @@ class Trainer:
 
     @property
     def best_epoch(self) -> int:
-        """By macro F1 and, where that ties, as it does on a small or easy validation set, by loss."""
-        return max(self.history, key=lambda epoch: (epoch["valid"]["macro_f1"], -epoch["valid_loss"]))["epoch"]
+        """By macro F1 and, where that ties, as it does on a small or easy validation set, by loss.
 
-    def fit(self, train: Examples, valid: Examples, run: Run) -> None:
-        """Train, from the run's checkpoint if it has one, and leave the model at its best epoch, ready for use."""
-        if checkpoint := run.checkpoint():
-            self._restore(*checkpoint)
-        else:
+        A rare class goes by AUC: its F1 rests on too few posts to tell epochs apart.
+        """
+        if "valid" not in self.history[-1]:
+            return len(self.history)
+        metric = "auc" if self.settings.rare_class else "macro_f1"
+        return max(self.history, key=lambda epoch: (epoch["valid"][metric], -epoch["valid_loss"]))["epoch"]
+
+    def fit(self, train: Examples, valid: Examples | None, run: Run | None = None) -> None:
+        """Leave the model at its best epoch on `valid`, calibrated and ready for use; without `valid`, at its last.
+
+        With a `run`, training keeps a checkpoint there, and goes on from the one that it finds.
+        """
+        if not (run and self._restore(run)):
             self.start(train)
         left = (self.settings.epochs - len(self.history)) * (len(train) + train.repeats(self.settings.least_share)[1])
+        saved = time.perf_counter()
         with progress("  training", left, "posts") as advance:
             while not self._done():
                 started = time.perf_counter()
                 loss = self.epoch(train, len(self.history), advance)
-                measured = self._validate(valid)
+                measured = self._validate(valid) if valid else {}
                 seconds = round(time.perf_counter() - started, 3)
                 self.history.append({"epoch": len(self.history) + 1, "loss": loss, **measured, "seconds": seconds})
                 if self.best_epoch == len(self.history):
                     self._best = {name: value.clone() for name, value in self.model.state_dict().items()}
-                run.save_checkpoint(*self._snapshot())
+                if run and not self._done() and self._save_if_due(run, time.perf_counter() - saved):
+                    saved = time.perf_counter()
         self.model.load_state_dict(self._best)
         if self.model.neighbours is not None:
             self._remember(self.model.neighbours, train)
-            self._validate(valid)  # The vote needs a calibration of its own.
+            if valid:
+                self._validate(valid)  # The vote needs a calibration of its own.
 
     def start(self, train: Examples) -> None:
         """What comes before the first epoch."""
@@ -106,12 +122,15 @@ class Trainer:
     def _validate(self, valid: Examples) -> dict[str, Any]:
         """Epochs are compared as they would be used: after calibration, and in all views."""
         logits = torch.cat([score(self.model, valid, view).logits for view in range(valid.views)])
-        labels = np.tile(valid.labels, valid.views)
+        labels, rare = np.tile(valid.labels, valid.views), self.settings.rare_class
         if self.settings.calibrate:
-            self.model.calibration.copy_(torch.tensor(fit_calibration(logits.numpy(), labels)))
+            self.model.calibration.copy_(torch.tensor(fit_calibration(logits.numpy(), labels, keep_order=rare)))
         probabilities = self.model.probabilities(logits).numpy()
         likelihoods = np.where(labels, probabilities, 1 - probabilities).clip(1e-12)
-        return {"valid_loss": float(-np.log(likelihoods).mean()), "valid": measure(labels, probabilities)}
+        scores = measure(labels, probabilities, own_threshold(self.settings, labels, probabilities))
+        if rare:  # Probabilities near 0 and 1 tie where logits do not.
+            scores["auc"] = auc(labels, logits.numpy())
+        return {"valid_loss": float(-np.log(likelihoods).mean()), "valid": scores}
 
     def _remember(self, neighbours: Neighbours, train: Examples) -> None:
         posts = np.sort(np.random.default_rng(self.seed).permutation(len(train))[:MOST_REMEMBERED])
@@ -120,23 +139,34 @@ class Trainer:
         labels = train.targets(rows, self.device).labels
         neighbours.remember(lambda: (self.model.eval().batch(train.take(part)) for part in parts), labels)
 
-    def _snapshot(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    def _save_if_due(self, run: Run, seconds: float) -> bool:
         moments = {f"adam{number}": of for number, of in self.optimizer.state_dict()["state"].items()}
         groups = {"model": self.model.state_dict(), "best": self._best, **moments}
         tensors = {f"{group}/{name}": value for group, of in groups.items() for name, value in of.items()}
-        return tensors, {"history": self.history, "scaler": self.scaler.state_dict()}
+        if seconds < _SECONDS_BETWEEN_CHECKPOINTS and sum(one.nbytes for one in tensors.values()) > _SMALL_CHECKPOINT:
+            return False
+        state = {"history": self.history, "scaler": self.scaler.state_dict(), "threads": torch.get_num_threads()}
+        run.save_checkpoint(tensors, state)
+        return True
 
-    def _restore(self, tensors: dict[str, Tensor], state: dict[str, Any]) -> None:
+    def _restore(self, run: Run) -> bool:
+        if not (checkpoint := run.checkpoint()):
+            return False
+        tensors, state = checkpoint
+        # Rounding depends on the threads, and a run that began beside others may be left to finish alone.
+        if state.get("threads", math.inf) < torch.get_num_threads():
+            torch.set_num_threads(state["threads"])
         groups: dict[str, dict[str, Tensor]] = {}
         for key, value in tensors.items():
             group, _, name = key.partition("/")
-            groups.setdefault(group, {})[name] = value.clone()
+            groups.setdefault(group, {})[name] = value
         self.model.load_state_dict(groups.pop("model"))
         self._best, self.history = groups.pop("best"), state["history"]
         moments = {int(group.removeprefix("adam")): of for group, of in groups.items()}
         self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": moments})
         if state["scaler"]:
             self.scaler.load_state_dict(state["scaler"])
+        return True
 
 
 def learning_rate(settings: Settings, done: float) -> float:
@@ -152,7 +182,7 @@ def learning_rate(settings: Settings, done: float) -> float:
 def reproducibly(seed: int, device: torch.device) -> Iterator[None]:
     """Seed torch and, on CUDA, allow only deterministic kernels. The caller's state returns afterwards."""
     cuda = device.type == "cuda"
-    before = torch.are_deterministic_algorithms_enabled()
+    before, threads = torch.are_deterministic_algorithms_enabled(), torch.get_num_threads()
     with torch.random.fork_rng(devices=[device] if cuda else []):
         torch.manual_seed(seed)
         if cuda:
@@ -161,5 +191,7 @@ def reproducibly(seed: int, device: torch.device) -> Iterator[None]:
         try:
             yield
         finally:
+            if torch.get_num_threads() != threads:
+                torch.set_num_threads(threads)
             if cuda:
                 torch.use_deterministic_algorithms(before)

@@ -1,17 +1,18 @@
 """A head with what surrounds it: the scaling of its inputs and the calibration of its logit."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 
-from sarcasm_pipeline.heads.base import Batch, Features, Head, Output, Targets, Width
+from sarcasm_pipeline.core.device import autocast
+from sarcasm_pipeline.core.views import View
+from sarcasm_pipeline.heads.base import Batch, Features, Head, Output, Targets, Width, text_role
 from sarcasm_pipeline.heads.layers import dropout_factors
 from sarcasm_pipeline.heads.settings import Settings
 from sarcasm_pipeline.runs.record import Input
-from sarcasm_pipeline.training.examples import Padded
 from sarcasm_pipeline.training.neighbours import Neighbours
+from sarcasm_pipeline.training.padding import Padded
 
 
 class Scaler(nn.Module):
@@ -44,13 +45,19 @@ class Model(nn.Module):
         super().__init__()
         self._scalers = [Scaler(one, settings) for one in inputs]
         self.scalers = nn.ModuleList(self._scalers)
-        # Role → the number of its pooled input, then that of its tokens.
-        self._roles = {role: [n for n, one in enumerate(inputs) if one.role == role] for role in head.roles}
-        widths = {role: Width(*(self._scalers[n].width for n in of)) for role, of in self._roles.items()}
-        # The text inside a picture lengthens the picture's pooled vector, so any head can read it.
-        self._ocr = next((n for n, one in enumerate(inputs) if one.role == "ocr"), None)
-        if self._ocr is not None:
-            widths["image"] = replace(widths["image"], pooled=widths["image"].pooled + self._scalers[self._ocr].width)
+        # A view that adds to a role lengthens that role's features, so any head can read it.
+        hosts = {View.OCR.value: "image", View.CONTEXT.value: text_role(head.roles)}
+
+        def numbers(role: str, tokens: bool) -> list[int]:
+            own = (n for n, one in enumerate(inputs) if hosts.get(one.role, one.role) == role)
+            return [n for n in own if inputs[n].stream.fingerprint.tokens == tokens]
+
+        # Role → the numbers of its pooled inputs, and of those with tokens. Its own stream comes first.
+        self._roles = {role: (numbers(role, False), numbers(role, True)) for role in head.roles}
+        widths = {
+            role: Width(sum(self._scalers[n].width for n in pooled), self._scalers[tokens[0]].width if tokens else 0)
+            for role, (pooled, tokens) in self._roles.items()
+        }
         self.head = head(widths, settings)
         self._vote = settings.neighbour_vote
         self.neighbours = Neighbours(head.roles) if self._vote else None
@@ -63,6 +70,15 @@ class Model(nn.Module):
         vote = self.neighbours(batch)
         return Output(output.logits.float().lerp(vote, self._vote), output.fused, {**output.extras, "logit/vote": vote})
 
+    def score(self, stored: Sequence[Padded]) -> Output:
+        """As all posts are scored, cached or new: without dropout or gradients, and given back in fp32."""
+        if self.training:
+            self.eval()
+        with torch.inference_mode(), autocast(self.calibration.device):
+            output: Output = self(stored)
+        extras = {name: values.float() for name, values in output.extras.items()}
+        return Output(output.logits.float(), output.fused.float(), extras)
+
     def loss(self, stored: Sequence[Padded], targets: Targets) -> Tensor:
         return self.head.loss(self.batch(stored), targets)
 
@@ -72,17 +88,11 @@ class Model(nn.Module):
 
     def batch(self, stored: Sequence[Padded]) -> Batch:
         values = [scaler(one) for scaler, one in zip(self._scalers, stored, strict=True)]
-        if self._ocr is not None:
-            image = self._roles["image"][0]
-            values[image] = torch.cat([values[image], values[self._ocr]], 2)
         batch = {}
-        for role, (pooled, *tokens) in self._roles.items():
-            if tokens:
-                mask = stored[tokens[0]].mask.clone()
-                mask[:, 0] = True  # A missing side is one token of zeros: attention over nothing is NaN.
-                batch[role] = Features(values[pooled][:, 0], values[tokens[0]], mask)
-            else:
-                batch[role] = Features(values[pooled][:, 0])
+        for role, (pooled, tokens) in self._roles.items():
+            vector = (torch.cat([values[n] for n in pooled], 2) if pooled[1:] else values[pooled[0]])[:, 0]
+            sequence = _in_a_row([values[n] for n in tokens], [stored[n].mask for n in tokens]) if tokens else ()
+            batch[role] = Features(vector, *sequence)
         return batch
 
     def standardize(self, batches: Iterable[Sequence[Padded]]) -> None:
@@ -100,3 +110,14 @@ class Model(nn.Module):
             scaler.mean.copy_(mean)
             # A dimension that barely varies in training must not blow up when a new post moves it.
             scaler.scale.copy_(1 / deviation.clamp(min=0.1 * float(deviation.mean()) or 1.0))
+
+
+def _in_a_row(sequences: list[Tensor], masks: list[Tensor]) -> tuple[Tensor, Tensor]:
+    """Each post's real tokens of all `sequences`, one after another and then the padding; and their mask."""
+    mask = torch.cat(masks, 1)
+    mask[:, 0] = True  # A missing side is one token of zeros: attention over nothing is NaN.
+    if len(sequences) == 1:
+        return sequences[0], mask
+    order = mask.byte().argsort(dim=1, descending=True, stable=True)[:, : int(mask.sum(1).max())]
+    posts = torch.arange(len(mask), device=mask.device)[:, None]
+    return torch.cat(sequences, 1)[posts, order], mask[posts, order]

@@ -6,10 +6,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from sarcasm_pipeline.core.errors import InputError, unknown
+from sarcasm_pipeline.heads.base import text_role
 from sarcasm_pipeline.heads.registry import HeadKind
 from sarcasm_pipeline.heads.settings import ROBUST, NamedSettings, Settings
 
 _MOST_EPOCHS = 100
+RARE_SHARE = 0.4  # A class with a smaller share of the training posts is rare.
 
 
 @dataclass(frozen=True)
@@ -29,9 +31,11 @@ class Recipe:
             if role not in head.roles:
                 raise unknown(f"role for {self.head.name}:", role, head.roles)
         object.__setattr__(self, "overrides", head.settings_type.parse(self.overrides, self.head.name))
-        settings = self._as_given("")
+        settings = self._as_given("", {})
         if settings.ocr and "image" not in head.roles:
             raise InputError(f"{self.head.name} reads no picture, and so no text in one. Leave the ocr setting out.")
+        if settings.context and not text_role(head.roles):
+            raise InputError(f"{self.head.name} reads no text, and so no context. Leave the context setting out.")
         features = "tokens" if settings.tokens else "pooled"
         if features not in head.reads:
             raise InputError(f"{self.head.name} does not read {features} features. Leave the tokens setting out.")
@@ -40,9 +44,16 @@ class Recipe:
         parsed = self.head.type.settings_type.parse(overrides, self.head.name)
         return replace(self, overrides={**self.overrides, **parsed})
 
-    def settings(self, dataset: str, training_posts: int) -> Settings:
-        """A few epochs of a small dataset are too few steps, so its epochs and patience are stretched."""
-        settings = self._as_given(dataset)
+    def settings(self, dataset: str, training_posts: int, sarcastic: float = 0.5, context: bool = False) -> Settings:
+        """For so many training posts, of which the share `sarcastic` is, and some may have `context`.
+
+        A few epochs of a small dataset are too few steps, so its epochs and patience are stretched.
+        """
+        called_for = {
+            "rare_class": sarcastic < RARE_SHARE or sarcastic > 1 - RARE_SHARE,
+            "context": context and text_role(self.head.type.roles) is not None,
+        }
+        settings = self._as_given(dataset, called_for)
         steps = math.ceil(training_posts / settings.batch_size)
         epochs = min(math.ceil(settings.min_steps / steps), _MOST_EPOCHS)
         if epochs <= settings.epochs or "epochs" in self.overrides:
@@ -55,7 +66,7 @@ class Recipe:
         own = self.head.type.presets
         return own if "robust" in own else {**own, "robust": {**own.get("fast", {}), **ROBUST}}
 
-    def _as_given(self, dataset: str) -> Settings:
+    def _as_given(self, dataset: str, called_for: Mapping[str, bool]) -> Settings:
         head = self.head.type
         own = {**self._presets[self.preset], **head.by_dataset.get(dataset, {})}
-        return head.settings_type.of({"tokens": head.reads[0] == "tokens", **own, **self.overrides})
+        return head.settings_type.of({"tokens": head.reads[0] == "tokens", **called_for, **own, **self.overrides})

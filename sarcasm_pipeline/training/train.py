@@ -1,46 +1,39 @@
-"""From a recipe and a cache to a finished run, reusing or resuming what is already there."""
+"""From a plan to a finished run, reusing or resuming what is already there."""
 
+import functools
 import platform
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
-import numpy as np
 import torch
 
-from sarcasm_pipeline.core.conventions import convention_of
-from sarcasm_pipeline.core.device import default_device
-from sarcasm_pipeline.core.errors import InputError
+from sarcasm_pipeline.core.device import head_device
 from sarcasm_pipeline.core.files import relative_path
 from sarcasm_pipeline.core.progress import note
-from sarcasm_pipeline.core.streams import Stream
 from sarcasm_pipeline.core.version import VERSION
-from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.metrics import measure
-from sarcasm_pipeline.runs.folder import Run, Seen
+from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.library import Library
 from sarcasm_pipeline.runs.predictions import write_predictions
-from sarcasm_pipeline.runs.record import RunRecord
-from sarcasm_pipeline.store.index import Cache
+from sarcasm_pipeline.runs.seen import Seen
 from sarcasm_pipeline.training.contract import check_head
-from sarcasm_pipeline.training.examples import load_examples, split_rows
+from sarcasm_pipeline.training.examples import load_examples
 from sarcasm_pipeline.training.loop import Trainer, reproducibly
 from sarcasm_pipeline.training.model import Model
-from sarcasm_pipeline.training.recipe import Recipe
-from sarcasm_pipeline.training.roles import assign_roles, cue_free_twin, extra_input
-from sarcasm_pipeline.training.scoring import posts_digest, predict, predictions_path
-
-# Training never reads a test post.
-_SPLITS = ("train", "valid")
+from sarcasm_pipeline.training.plan import LEARNT_FROM, Plan
+from sarcasm_pipeline.training.splits import predict
+from sarcasm_pipeline.training.thresholds import own_threshold
 
 
 @dataclass(frozen=True)
 class Workspace:
-    """Where runs go, and how much memory features may take: neither changes a result."""
+    """Where runs go, how much memory features may take, and what computes. None is part of a run's identity."""
 
     runs: Path = Path("runs")
     memory: int | None = None
+    device: str | None = None  # As `--device` names it
 
     @property
     def library(self) -> Library:
@@ -51,90 +44,60 @@ class Workspace:
 class Trained:
     run: Run
     reused: bool
+    warnings: list[str] = field(default_factory=list)  # About the cache. The run's own are in its description.
 
 
-def plan_run(recipe: Recipe, cache: Cache, seed: int) -> RunRecord:
-    """The record that this training would have. Refuses a cache on which it cannot work."""
-    dataset = cache.dataset
-    counts = {split: count for split, count in dataset.counts().items() if split in _SPLITS}
-    for split, count in counts.items():
-        split_rows(cache, split)
-        if count["sarcastic"] in (0, count["posts"]):
-            raise InputError(
-                f"The {split} posts of {cache.path} all have the same label. "
-                "Training needs sarcastic and other posts in both train and valid."
-            )
-    settings = recipe.settings(dataset.name, counts["train"]["posts"])
-    inputs = assign_roles(cache, recipe.head.type.roles, recipe.roles, settings.tokens)
-    inputs += [extra_input(cache, inputs, View.OCR)] if settings.ocr else []
-    return RunRecord(
-        head=recipe.head.name,
-        head_code=recipe.head.code,
-        preset=recipe.preset,
-        overrides=dict(recipe.overrides),
-        settings=asdict(settings),
-        seed=seed,
-        inputs=inputs,
-        dataset=dataset.name,
-        text_convention=convention_of(dataset.name, (post.words() for post in dataset.posts if post.split == "train")),
-        posts_digest=posts_digest(cache, inputs, _SPLITS),
-        counts=counts,
-        limit=dataset.limit,
-        skipped=dataset.skipped_in(*_SPLITS),
-        provenance=_provenance(),
-    )
-
-
-def lacking_streams(record: RunRecord, cache: Cache) -> list[Stream]:
-    """The cue-free views that must be added to `cache` before this run can train."""
-    texts = (one.stream for one in record.inputs if record.settings["cue_free_share"] and one.stream.view == View.TEXT)
-    return [twin for stream in dict.fromkeys(texts) if (twin := cue_free_twin(cache, stream)) not in cache.streams]
-
-
-def train(recipe: Recipe, cache: Cache, seed: int, workspace: Workspace, out: Path | None = None) -> Trained:
-    return train_planned(recipe, plan_run(recipe, cache, seed), cache, workspace, out)
-
-
-def train_planned(recipe: Recipe, record: RunRecord, cache: Cache, workspace: Workspace, out: Path | None) -> Trained:
-    """For a caller that has the plan already: making it hashes every post."""
+def train(plan: Plan, seed: int, workspace: Workspace, out: Path | None = None) -> Trained:
+    device, record = head_device(workspace.device), plan.for_seed(seed)
     run = Run(out) if out else workspace.library.place(record)
-    with run.claim(replace(record, cache=relative_path(cache.path.resolve(), run.path))) as held:
+    record = replace(record, cache=relative_path(plan.cache.path.resolve(), run.path), provenance=_provenance(device))
+    with run.claim(record) as held:
         if held.outcome:
             note(f"Reusing {record.title}: {run.path}")
         else:
-            note(f"{'Resuming' if run.history() else 'Training'} {record.title}: {run.path}")
-            _fit(recipe, record, cache, run, workspace.memory)
+            note(f"{'Resuming' if run.history() else 'Training'} {record.title}, on {device}: {run.path}")
+            _fit(plan, seed, run, device, workspace.memory)
     return Trained(run, reused=held.outcome is not None)
 
 
-def _fit(recipe: Recipe, record: RunRecord, cache: Cache, run: Run, memory: int | None) -> None:
-    device = default_device()
-    settings = recipe.head.type.settings_type.of(record.settings)
-    training, valid = load_examples(cache, record.inputs, _SPLITS, device, memory, settings.cue_free_share > 0)
-    with reproducibly(record.seed, device):
-        model = Model(recipe.head.type, record.inputs, settings).to(device)
-        trainer = Trainer(model, settings, record.seed)
+def _fit(plan: Plan, seed: int, run: Run, device: torch.device, memory: int | None) -> None:
+    record, settings = plan.record, plan.settings
+    training, valid = load_examples(plan.cache, record.inputs, LEARNT_FROM, device, memory, settings.cue_free_share > 0)
+    with reproducibly(seed, device):
+        model = Model(plan.recipe.head.type, record.inputs, settings).to(device)
+        trainer = Trainer(model, settings, seed)
         # Before, to fail early; and after, since fresh weights of zero hide a leak.
         if record.head_code:
             check_head(model, valid)
         trainer.fit(training, valid, run)
         if record.head_code:
             check_head(model, valid)
-    predictions, posts = predict(model, valid), cache.dataset.posts
-    write_predictions(run.path / predictions_path(record.inputs, cache, "valid"), predictions)
-    trained_on, validated_on = (np.array([posts[row].mark() for row in cache.dataset.rows(s)]) for s in _SPLITS)
-    run.remember(Seen(trained_on, validated_on, predictions.labels, predictions.probabilities))
-    parameters = sum(parameter.numel() for parameter in model.parameters())
-    scores = measure(predictions.labels, predictions.probabilities)
-    run.finish(model.state_dict(), trainer.history, trainer.best_epoch, scores, parameters)
+        predictions = predict(model, valid)
+    write_predictions(run.path / plan.valid_predictions, predictions)
+    labels, probabilities = predictions.labels, predictions.probabilities
+    threshold = own_threshold(settings, labels, probabilities)
+    run.finish(
+        model.state_dict(),
+        trainer.history,
+        Seen(**plan.marks, valid_labels=labels, valid_probabilities=probabilities),
+        best_epoch=trainer.best_epoch,
+        valid=measure(labels, probabilities, threshold),
+        parameters=sum(parameter.numel() for parameter in model.parameters()),
+        threshold=threshold,
+    )
 
 
-def _provenance() -> dict[str, str]:
-    device = default_device()
+def _provenance(device: torch.device) -> dict[str, str]:
+    cuda = device.type == "cuda"
     return {
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
-        "device": torch.cuda.get_device_name() if device.type == "cuda" else f"CPU, {torch.get_num_threads()} threads",
+        "device": torch.cuda.get_device_name(device) if cuda else f"CPU, {torch.get_num_threads()} threads",
         "sarc": VERSION,
         "python": platform.python_version(),
-        **{package: version(package) for package in ("torch", "transformers", "numpy", "scikit-learn")},
+        **_versions(),
     }
+
+
+@functools.cache
+def _versions() -> dict[str, str]:
+    return {package: version(package) for package in ("torch", "transformers", "numpy", "scikit-learn")}

@@ -1,1 +1,1 @@
-"""Who does the work: this process, or Ray's actors."""
+"""Who does the work: this process, others on this machine, or Ray's actors."""

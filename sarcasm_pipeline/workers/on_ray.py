@@ -5,8 +5,7 @@ import os
 import re
 import socket
 import sys
-import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, redirect_stdout
 from functools import cached_property
 from importlib.util import find_spec
@@ -17,26 +16,22 @@ import torch
 
 from sarcasm_pipeline.core.errors import InputError, SarcError
 from sarcasm_pipeline.core.files import scratch_file
-from sarcasm_pipeline.core.progress import collected_notes, note
-from sarcasm_pipeline.core.threads import chunks
+from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.version import VERSION
-from sarcasm_pipeline.workers.executor import Done, Executor, Task, Worker
+from sarcasm_pipeline.workers.remote import Answer, Parcel, RemoteExecutor, WorkerHost
 
 _RETRIES = 3
-_AHEAD = 32  # How many parcels each worker may finish while an earlier one is still out.
 _OBJECT_STORE = 256 * 2**20  # Features go to disk, not through Ray.
 
 
-class RayExecutor(Executor):
+class RayExecutor(RemoteExecutor):
     """Ray is imported, and started or joined, when the first task needs it."""
-
-    remote = True
 
     def __init__(self, count: int | None, address: str | None) -> None:
         if not find_spec("ray"):
             raise SarcError('Workers need Ray. In sarc\'s source folder, run: pip install ".[ray]"')
+        super().__init__()
         self._count, self._address = count, address
-        self._noted: set[str] = set()
         self._open = ExitStack()
 
     def size(self) -> int:
@@ -63,30 +58,16 @@ class RayExecutor(Executor):
                     "cluster mounts at the same path."
                 )
 
-    def work(
-        self, make_worker: Callable[[], Worker[Task, Done]], tasks: Iterable[Task], together: int = 1
-    ) -> Iterator[Done]:
-        pool, job = self._ray.util.ActorPool(self._actors), uuid.uuid4().hex
-        parcels = enumerate(chunks(tasks, together))
-        finished: dict[int, list[Done]] = {}
-        due = 0
-        while True:
-            while pool.has_free() and len(finished) < _AHEAD * self.size() and (parcel := next(parcels, None)):
-                pool.submit(lambda actor, parcel: actor.work.remote(job, make_worker, *parcel), parcel)
-            if not pool.has_next():
-                return
-            number, done, notes = self._wait(pool.get_next_unordered)
-            finished[number] = done
-            for line in notes:
-                if line not in self._noted:  # Every worker says that it loads the model.
-                    self._noted.add(line)
-                    note(line)
-            while due in finished:
-                yield from finished.pop(due)
-                due += 1
-
     def close(self) -> None:
         self._open.close()
+
+    def _connect(self) -> tuple[Callable[[Parcel], None], Callable[[], Answer]]:
+        pool = self._ray.util.ActorPool(self._actors)
+
+        def send(parcel: Parcel) -> None:
+            pool.submit(lambda actor, parcel: actor.work.remote(parcel), parcel)
+
+        return send, lambda: self._wait(pool.get_next_unordered)
 
     @cached_property
     def _ray(self) -> Any:
@@ -156,22 +137,6 @@ def _divide(machines: list[dict[str, float]], count: int | None) -> tuple[int, d
     return count, {"num_cpus": max(fitting)}
 
 
-class _Actor:
-    """Keeps its worker, and so its model, from parcel to parcel. After a restart it makes a new one."""
-
-    def __init__(self, cores: int) -> None:
-        self._cores = max(1, cores)
-        self._workers: dict[str, Worker[Any, Any]] = {}
-
+class _Actor(WorkerHost):
     def inspect(self, paths: Sequence[Path]) -> tuple[str, list[Path]]:
         return VERSION, [path for path in paths if not path.exists()]
-
-    def work(
-        self, job: str, make_worker: Callable[[], Worker[Any, Any]], number: int, tasks: list[Any]
-    ) -> tuple[int, list[Any], list[str]]:
-        with collected_notes() as notes:
-            if job not in self._workers:
-                self._workers.clear()
-                torch.set_num_threads(self._cores)
-                self._workers[job] = make_worker()
-            return number, list(self._workers[job](tasks)), notes

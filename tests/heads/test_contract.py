@@ -10,9 +10,11 @@ from sarcasm_pipeline import Detector
 from sarcasm_pipeline.heads.registry import HEADS, find_head
 from sarcasm_pipeline.runs.predictions import read_predictions
 from sarcasm_pipeline.store.index import read_cache
-from sarcasm_pipeline.training.examples import Padded, load_examples
+from sarcasm_pipeline.training.examples import load_examples
+from sarcasm_pipeline.training.padding import Padded
 from sarcasm_pipeline.training.recipe import Recipe
-from sarcasm_pipeline.training.scoring import load_model, predict
+from sarcasm_pipeline.training.scoring import load_model
+from sarcasm_pipeline.training.splits import predict
 from sarcasm_pipeline.training.train import Workspace, train
 
 CPU = torch.device("cpu")

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from sarcasm_pipeline import Detector, Features, SarcError
-from sarcasm_pipeline.extraction.cue_free import add_cue_free
+from sarcasm_pipeline.extraction.extend import extend_cache
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.predictions import read_predictions
 from sarcasm_pipeline.store.index import read_cache
@@ -82,7 +82,7 @@ def test_adding_the_view_never_brings_back_older_posts(cued, bert):
     old = read_cache(CACHE)
     sarc("extract", "--encoder", bert, "--data", write_csv(Path("posts.csv"), cued[:50]), "--image-source", "tags")
     with pytest.raises(SarcError, match="changed meanwhile"):
-        add_cue_free(old, [cue_free_twin(old, next(iter(old.streams)))], Executor())
+        extend_cache(old, [cue_free_twin(old, next(iter(old.streams)))], Executor())
     assert len(read_cache(CACHE).dataset.posts) == 50
 
 

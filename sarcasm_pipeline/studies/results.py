@@ -1,0 +1,120 @@
+"""Score finished runs on a split, each alone or together as an ensemble."""
+
+import errno
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from sarcasm_pipeline.core.device import head_device
+from sarcasm_pipeline.core.files import json_digest
+from sarcasm_pipeline.core.progress import note
+from sarcasm_pipeline.core.protocols import protocol_name
+from sarcasm_pipeline.core.wording import describe
+from sarcasm_pipeline.heads.registry import HeadKind
+from sarcasm_pipeline.metrics import decide, measure
+from sarcasm_pipeline.runs.folder import Run
+from sarcasm_pipeline.runs.predictions import Predictions, write_predictions
+from sarcasm_pipeline.runs.results import Result, SeedResult
+from sarcasm_pipeline.store.index import Cache
+from sarcasm_pipeline.training.examples import load_examples
+from sarcasm_pipeline.training.leaks import find_leaks
+from sarcasm_pipeline.training.roles import same_inputs
+from sarcasm_pipeline.training.scoring import load_model
+from sarcasm_pipeline.training.splits import predict, predictions_path
+from sarcasm_pipeline.training.thresholds import Threshold, one_verdict_warnings
+from sarcasm_pipeline.training.train import Workspace
+
+
+def seeds_result(runs: Sequence[Run], head: HeadKind | None, cache: Cache, split: str, workspace: Workspace) -> Result:
+    """Of the seeds of one recipe, each at its own threshold."""
+    scored = zip(runs, _predict(runs, head, cache, split, workspace), strict=True)
+    seeds = [_seed(run, path, one, run.outcome().threshold) for run, (one, path) in scored]
+    return _result(runs[:1], cache, split, seeds)
+
+
+def ensemble_result(
+    runs: Sequence[Run],
+    heads: Sequence[HeadKind | None],
+    threshold: Threshold,
+    cache: Cache,
+    split: str,
+    workspace: Workspace,
+) -> Result:
+    """Of the mean probability of one run or more. The first stands for all in what the result says of the recipe."""
+    members = [
+        _predict([run], head, cache, split, workspace, optional=True)[0] for run, head in zip(runs, heads, strict=True)
+    ]
+    (first, path), mean = members[0], np.mean([one.probabilities for one, _ in members], axis=0)
+    result = _result(runs, cache, split, [_seed(runs[0], path, replace(first, probabilities=mean), threshold.value)])
+    return replace(result, threshold_support=threshold.support, warnings=[*threshold.warnings, *result.warnings])
+
+
+def with_warnings(result: Result, more: Sequence[str]) -> Result:
+    """For a result that has its final label."""
+    flagged = [run.flagged for run in result.runs if run.flagged is not None]
+    verdicts = one_verdict_warnings(result.label, flagged, result.posts, result.split)
+    return replace(result, warnings=list(dict.fromkeys([*more, *result.warnings, *verdicts])))
+
+
+def _predict(
+    runs: Sequence[Run], head: HeadKind | None, cache: Cache, split: str, workspace: Workspace, optional: bool = False
+) -> list[tuple[Predictions, Path | None]]:
+    """For runs with the same inputs: their predictions, and where those are kept. Keeping may be `optional`."""
+    device, record = head_device(workspace.device), runs[0].record()
+    (examples,) = load_examples(cache, same_inputs(cache, record, split), [split], device, workspace.memory)
+    name = predictions_path(record.inputs, cache, split)
+    scored = (predict(load_model(run, device, head), examples) for run in runs)
+    return [(one, _keep(one, run, name, optional)) for run, one in zip(runs, scored, strict=True)]
+
+
+def _keep(predictions: Predictions, run: Run, name: Path, optional: bool) -> Path | None:
+    try:
+        write_predictions(run.path / name, predictions)
+    except OSError as error:
+        if not (optional and read_only(error)):
+            raise
+        note(f"{run.path} is read-only, so its predictions are not stored.")
+        return None
+    return run.path / name
+
+
+def read_only(error: OSError) -> bool:
+    return isinstance(error, PermissionError) or error.errno == errno.EROFS
+
+
+def _seed(run: Run, path: Path | None, predictions: Predictions, threshold: float) -> SeedResult:
+    metrics = measure(predictions.labels, predictions.probabilities, threshold)
+    flagged = int(decide(predictions.probabilities, threshold).sum())
+    return SeedResult(run.record().seed, str(run.path), str(path or ""), metrics, threshold, flagged)
+
+
+def _result(members: Sequence[Run], cache: Cache, split: str, seeds: list[SeedResult]) -> Result:
+    record, posts = members[0].record(), [cache.dataset.posts[row] for row in cache.dataset.rows(split)]
+    leaks = [find_leaks(run, cache, posts) for run in members if split == "test"]
+    seen, texts = (np.any([getattr(one, of) for one in leaks], axis=0) for of in ("posts", "texts"))
+    return Result(
+        protocol=protocol_name(record.dataset, cache.dataset.name),
+        head=record.head,
+        preset=record.preset,
+        overrides=record.overrides,
+        label=f"ensemble of {len(members)}" if members[1:] else describe(record.head, record.preset, record.overrides),
+        split=split,
+        cache=str(cache.path),
+        data_digest=json_digest([record.counts, [post.mark() for post in posts], [post.label for post in posts]]),
+        recipe_digest=replace(record, seed=0).identity,
+        posts=len(posts),
+        seen_in_training=int(seen.sum()),
+        skipped=cache.dataset.skipped_in(split),
+        skipped_in_training=record.skipped,
+        sample=bool(record.limit or cache.dataset.limit),
+        image_source=record.image_source,
+        encoders=record.encoders,
+        features="tokens" if record.settings["tokens"] else "pooled",
+        parameters=sum(run.outcome().parameters for run in members),
+        runs=seeds,
+        threshold=float(np.mean([seed.threshold for seed in seeds])),
+        repeated_texts=int((texts & ~seen).sum()),
+        warnings=[warning for one in leaks for warning in one.warnings],
+    )

@@ -1,0 +1,105 @@
+"""What a recipe comes to on a cache, worked out once for all its seeds: it takes a hash of every post."""
+
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from sarcasm_pipeline.core.conventions import convention_of
+from sarcasm_pipeline.core.errors import InputError
+from sarcasm_pipeline.core.streams import Stream
+from sarcasm_pipeline.core.views import View
+from sarcasm_pipeline.heads.base import text_role
+from sarcasm_pipeline.heads.settings import Settings
+from sarcasm_pipeline.runs.record import Input, RunRecord
+from sarcasm_pipeline.runs.seen import content_marks
+from sarcasm_pipeline.store.index import Cache
+from sarcasm_pipeline.training.examples import split_rows
+from sarcasm_pipeline.training.recipe import Recipe
+from sarcasm_pipeline.training.roles import assign_roles, cue_free_twin, extra_input
+from sarcasm_pipeline.training.splits import posts_digest, predictions_path
+
+# Training never reads a test post.
+LEARNT_FROM = ("train", "valid")
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    recipe: Recipe
+    cache: Cache
+    settings: Settings
+    record: RunRecord  # Of seed 0, and as yet without its provenance
+
+    def for_seed(self, seed: int) -> RunRecord:
+        return replace(self.record, seed=seed)
+
+    def lacking_streams(self) -> list[Stream]:
+        """The cue-free views that must be added to the cache before training."""
+        texts = (one.stream for one in self.record.inputs if one.stream.view == View.TEXT)
+        twins = (cue_free_twin(self.cache, stream) for stream in dict.fromkeys(texts) if self.settings.cue_free_share)
+        return [twin for twin in twins if twin not in self.cache.streams]
+
+    @cached_property
+    def marks(self) -> dict[str, np.ndarray]:
+        """What a run's `Seen` says of the posts."""
+        dataset = self.cache.dataset
+        posts = {split: [dataset.posts[row] for row in dataset.rows(split)] for split in LEARNT_FROM}
+        marks = {split: np.array([post.mark() for post in of]) for split, of in posts.items()}
+        return {**marks, "content": content_marks([post for of in posts.values() for post in of])}
+
+    @cached_property
+    def valid_predictions(self) -> Path:
+        return predictions_path(self.record.inputs, self.cache, "valid")
+
+
+def make_plan(recipe: Recipe, cache: Cache) -> Plan:
+    """Refuses a cache on which `recipe` cannot work."""
+    dataset = cache.dataset
+    counts = {split: count for split, count in dataset.counts().items() if split in LEARNT_FROM}
+    for split, count in counts.items():
+        split_rows(cache, split)
+        if count["sarcastic"] in (0, count["posts"]):
+            raise InputError(
+                f"The {split} posts of {cache.path} all have the same label. "
+                "Training needs sarcastic and other posts in both train and valid."
+            )
+    train = [post for post in dataset.posts if post.split == "train"]
+    context = any(post.context and post.has(View.CONTEXT) for post in train)
+    settings = recipe.settings(dataset.name, len(train), counts["train"]["sarcastic"] / len(train), context)
+    inputs = assign_roles(cache, recipe.head.type.roles, recipe.roles, settings.tokens)
+    inputs += [extra_input(cache, inputs, View.OCR)] if settings.ocr else []
+    if settings.context:
+        inputs += _context_inputs(cache, [one for one in inputs if one.role == text_role(recipe.head.type.roles)])
+    record = RunRecord(
+        head=recipe.head.name,
+        head_code=recipe.head.code,
+        preset=recipe.preset,
+        overrides=dict(recipe.overrides),
+        settings=asdict(settings),
+        seed=0,
+        inputs=inputs,
+        dataset=dataset.name,
+        text_convention=convention_of(dataset.name, (post.words() for post in train)),
+        posts_digest=posts_digest(cache, inputs, LEARNT_FROM),
+        counts=counts,
+        limit=dataset.limit,
+        skipped=dataset.skipped_in(*LEARNT_FROM),
+        provenance={},
+    )
+    return Plan(recipe, cache, settings, record)
+
+
+def _context_inputs(cache: Cache, text: list[Input]) -> list[Input]:
+    """One for each of the text's own: pooled, and tokens if the head reads those."""
+    without = "To train without the posts' context, add --set context=false."
+    try:
+        context = [extra_input(cache, text, View.CONTEXT, one.stream.fingerprint.tokens) for one in text]
+    except InputError as error:
+        raise InputError(f"{error}\n{without}") from error
+    if text[1:] and context[1].stream.encoder != text[1].stream.encoder:
+        raise InputError(
+            f"The context's tokens follow the text's, so both need one encoder, and {text[1].stream.encoder} has not "
+            f"read the context. Run `sarc extract` again with that encoder and --tokens. {without}"
+        )
+    return context

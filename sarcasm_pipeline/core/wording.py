@@ -1,8 +1,13 @@
 """Settings and verdicts in words, and users' words made harmless."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+_QUOTED_CHARACTERS = 60
+# Whether these match must not depend on apostrophes, or `revived` would not undo `inert`.
+_FORMULA = re.compile(r"'*+(?![+-]\d+(\.\d+)?\Z)(\s*[=+\-@]|[\t\r])")
+_INNER_FORMULA = re.compile(r"""(?<=[;\t\n\r])('*+)(?=[ "]*+(?:=|[-+@](?:'*+[^;']){0,200}'*+[(|]))""")
 
 
 def assignments(settings: Mapping[str, object]) -> list[str]:
@@ -23,13 +28,31 @@ def verdict_in_words(verdict: Mapping[str, Any]) -> str:
 def inert(cell: str) -> str:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first.
 
-    Where the separator is a semicolon, a spreadsheet also starts a cell at one inside our text.
+    Where the separator is a semicolon, a spreadsheet also starts a cell at one inside our text, and a row at a
+    line break. A formula that has apostrophes before it gets one more, so that `revived` knows which is ours.
     """
-    cell = re.sub(r"(?<=[;\t\n])(?=[ \"]*(?:=|[-+@][^;]{0,200}[(|]))", "'", cell)
-    formula = re.match(r"\s*[=+\-@]|[\t\r]", cell) and not re.fullmatch(r"[+-]\d+(\.\d+)?", cell)
-    return f"'{cell}" if formula else cell
+    cell = _INNER_FORMULA.sub(r"'\1", cell)
+    return f"'{cell}" if _FORMULA.match(cell) else cell
+
+
+def revived(cell: str) -> str:
+    """The text that `inert` made into `cell`."""
+    cell = cell.removeprefix("'") if _FORMULA.match(cell) else cell
+    return _INNER_FORMULA.sub(lambda apostrophes: apostrophes[1][1:], cell)
 
 
 def printable(text: str) -> str:
     """Without the characters that steer a terminal, or that cannot be printed."""
     return re.sub("[\x00-\x1f\x7f-\x9f\ud800-\udfff]", "\ufffd", text)
+
+
+def quoted(value: object) -> str:
+    """A cell or a name for a message: in quotes, cut short, and with what steers a terminal spelt out."""
+    text = str(value)
+    return repr(text if len(text) <= _QUOTED_CHARACTERS else f"{text[:_QUOTED_CHARACTERS]}…")
+
+
+def in_a_line(parts: Sequence[str], most: int = 20) -> str:
+    """Join `parts` for a message, counting those past the first `most`."""
+    more = f" and {len(parts) - most:,} more" if len(parts) > most else ""
+    return (", ".join(parts[:most]) or "none") + more

@@ -1,29 +1,46 @@
 """Which of a file's columns holds which part of a post."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
+from functools import cached_property
 
 from sarcasm_pipeline.core.errors import InputError, unknown
+from sarcasm_pipeline.core.wording import in_a_line, quoted
 from sarcasm_pipeline.data.text_files import UTF8
 
-# A column with a field's own name wins over the field's usual other names.
+# In the benchmarks this is both the post's id and its picture's name, so it stands in for either.
+_IMAGE_ID = "image_id"
+# Each field's other names, in ranks. A column with the field's own name wins, and then the earlier rank.
 FIELDS = {
-    "id": ("post_id", "tweet_id", "status_id", "uid"),
-    "text": ("tweet", "caption", "post", "content", "message", "body", "sentence", "full_text", "tweet_text"),
-    "image": ("picture", "photo", "img", "file_name", "filename", "image_path", "img_path", "image_file", "image_name"),
-    "label": ("is_sarcastic", "sarcastic", "sarcasm", "is_sarcasm", "target", "class"),
-    "split": ("set", "subset", "partition"),
+    "id": ("post_id tweet_id status_id uid", _IMAGE_ID, "id_str"),
+    "text": ("tweet caption post content message body sentence full_text tweet_text",),
+    "image": (
+        "picture photo img file_name filename image_path img_path image_file image_name",
+        _IMAGE_ID,
+        "images pictures image_paths",
+    ),
+    "context": ("parent_comment parent_text",),
+    "label": (
+        "is_sarcastic sarcastic sarcasm is_sarcasm target class",
+        "labels is_ironic ironic irony",
+        "verdict annotation",
+    ),
+    "split": ("set subset partition",),
     "image_tags": (),
     "ocr": (),
 }
-# In the benchmarks this is both the post's id and its picture's name, so it stands in for either.
-IMAGE_ID = "image_id"
+CONTENT = frozenset(("text", "image", "ocr"))  # A table of posts has one of these, as does one for --ocr.
 
 
 def plain_name(name: object) -> str:
     """`Image Tags ` and `image-tags` are both `image_tags`."""
     return re.sub(r"[\s_-]+", "_", str(name).strip().lower())
+
+
+def listed(names: Iterable[object]) -> str:
+    return in_a_line(list(map(quoted, names)))
 
 
 @dataclass(frozen=True)
@@ -32,47 +49,83 @@ class ReadingOptions:
 
     columns: Mapping[str, str] = field(default_factory=dict)  # Field → column; an empty name means none.
     encoding: str = UTF8
+    positive: Sequence[str] = ()  # The labels that mean sarcastic. With any, all others mean not.
+    header: bool = True  # Without one, columns are named by their number, from 1.
 
     def __post_init__(self) -> None:
         for name in self.columns:
             if name not in FIELDS:
                 raise unknown("field in --column", name, FIELDS)
+        # From Python, a column's number or a label may come as it is, and a single label without a list.
+        positive = [self.positive] if isinstance(self.positive, str | int | float) else self.positive
+        object.__setattr__(self, "positive", tuple(map(str, positive)))
+        object.__setattr__(self, "columns", {k: "" if v is None else str(v) for k, v in self.columns.items()})
+        if not all(value.strip() for value in self.positive):
+            raise InputError("--positive needs a value: an empty label marks a post that has none.")
 
     def flags(self) -> list[str]:
         """The same on a command line."""
-        columns = [word for pair in self.columns.items() for word in ("--column", "=".join(pair))]
-        return columns + ([] if self.encoding == UTF8 else ["--encoding", self.encoding])
+        return [
+            *(word for pair in self.columns.items() for word in ("--column", "=".join(pair))),
+            *([] if self.encoding == UTF8 else ["--encoding", self.encoding]),
+            *(word for value in self.positive for word in ("--positive", value)),
+            *([] if self.header else ["--no-header"]),
+        ]
 
-    def recognised(self, names: Iterable[object]) -> int:
-        """How many of `names` would fill a field: the line with the most is the header."""
-        known = {*FIELDS, *(name for names in FIELDS.values() for name in names), IMAGE_ID}
-        return len({plain_name(name) for name in names} & (known | set(map(plain_name, self.columns.values()))) - {""})
+    def recognised(self, names: Iterable[object]) -> set[str]:
+        """The fields that columns of these names would fill."""
+        plain = set(map(plain_name, names))
+        return {name for name, ranks in self._ranks.items() if any(plain & rank for rank in ranks)}
 
-    def match(self, header: Iterable[str]) -> dict[str, str]:
-        """Field → the name in `header`, for the fields that it has."""
-        header = list(header)
-        named = {plain_name(column) for column in self.columns.values()}
+    def has_content(self, names: Iterable[object]) -> bool:
+        """Whether these could be the names of a post's parts."""
+        return not CONTENT.isdisjoint(self.recognised(names))
+
+    def match(self, header: Sequence[str], wanted: Collection[str] = FIELDS) -> dict[str, str]:
+        """Field → the name in `header`, for the fields that it has of those that are `wanted` or were named."""
+        plain = {column: plain_name(column) for column in header}
         matched = {}
-        for name, others in FIELDS.items():
-            choices: list[tuple[str, ...]]
-            if name in self.columns:
-                choices = [(plain_name(self.columns[name]),)] if self.columns[name] else []
-            else:
-                last = [(IMAGE_ID,)] if name in ("id", "image") else []
-                choices = [tuple(set(names) - named) for names in [(name,), others]] + last
-            found = next(filter(None, ([c for c in header if plain_name(c) in names] for names in choices)), [])
+        for name, ranks in self._ranks.items():
+            if name not in wanted and name not in self.columns:
+                continue
+            found = next(filter(None, ([c for c in header if plain[c] in rank] for rank in ranks)), [])
             if len(found) > 1:
                 raise InputError(
-                    f"The columns {' and '.join(map(repr, found))} could each be the {name}. "
+                    f"The columns {listed(found[:-1])} and {quoted(found[-1])} could each be the {name}. "
                     f"Rename one, or choose with --column {name}=NAME."
                 )
             if found:
                 matched[name] = found[0]
-            elif self.columns.get(name):
-                raise unknown(f"column for the {name}:", self.columns[name], header)
+            elif asked := self.columns.get(name):
+                raise InputError(
+                    f"Unknown column for the {name}: {quoted(asked)}.{self._guess(asked, header)} "
+                    f"There are: {listed(header)}."
+                )
+        if not self.header and list(header) == ["1"] and not matched:
+            return {"text": "1"}
         if not matched.keys() & {"text", "image"}:
-            raise InputError(
-                f"No column holds a text or a picture; there are: {', '.join(map(repr, header)) or 'none'}. "
-                "Start the file with a header such as `id,text,image,label`, or name one with --column text=NAME."
+            advice = (
+                "Name one with --column text=NAME, or start the file with a header such as `id,text,image,label`. "
+                "If these are a post's own words, give --no-header."
+                if self.header
+                else "Name one by its number, as in --column text=2."
             )
+            raise InputError(f"No column holds a text or a picture; there are: {listed(header)}. {advice}")
         return matched
+
+    def _guess(self, asked: str, header: Sequence[str]) -> str:
+        if asked.isdecimal() and self.header:
+            return " Columns go by their number only with --no-header."
+        close = get_close_matches(asked.lower(), header, n=1)
+        return f" Did you mean {quoted(close[0])}?" if close else ""
+
+    @cached_property
+    def _ranks(self) -> dict[str, list[set[str]]]:
+        """For each field, the plain names that fill it, the best first."""
+        taken = {plain_name(column) for column in self.columns.values()}
+        return {
+            name: [{plain_name(self.columns[name])} - {""}]
+            if name in self.columns
+            else [set(rank.split()) - (taken - {_IMAGE_ID}) for rank in (name, *others)]
+            for name, others in FIELDS.items()
+        }

@@ -1,15 +1,24 @@
-"""CSV and its relatives, a row at a time."""
+"""CSV and its relatives, a row at a time. Python's `csv` parses them."""
 
 import csv
-from collections.abc import Iterator
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 
+from sarcasm_pipeline.core.errors import InputError
+from sarcasm_pipeline.data import grids
 from sarcasm_pipeline.data.columns import ReadingOptions
-from sarcasm_pipeline.data.rows import HEADER_WITHIN, Row, Rows, grid_row, header_names, header_position
-from sarcasm_pipeline.data.text_files import read_lines
+from sarcasm_pipeline.data.labels import understood
+from sarcasm_pipeline.data.rows import Row, Rows
+from sarcasm_pipeline.data.text_files import MAX_LINE, numbered_lines, read_lines
 
 _SEPARATORS = ",;\t|"
+_MOST_COLUMNS = 16_384  # As in Excel
+_LONGEST_HEADER = 1_000_000
+_REREAD_LINES = 1_000_000
 _QUOTING = 'put the text in double quotes, and write each quote inside it twice ("")'
 _JOINED = (
     "these could be one text of several lines, or several posts with stray quotes; write each of a post's own "
@@ -19,57 +28,133 @@ _JOINED = (
 
 def read_delimited(path: Path, reading: ReadingOptions) -> Rows:
     lines = read_lines(path, reading.encoding)
-    top = list(islice(lines, HEADER_WITHIN))
-    candidates = [(line, separator) for line in top for separator in _SEPARATORS]
-    if not candidates:
+    top = list(islice(lines, grids.HEADER_WITHIN))
+    if not any(map(str.strip, top)):
         return [], iter(())
-    split = [[cell.strip().strip('"') for cell in line.split(separator)] for line, separator in candidates]
-    position = header_position(split, reading)
-    (line, separator), above = candidates[position], position // len(_SEPARATORS)
-    header = header_names(next(csv.reader([line], delimiter=separator, skipinitialspace=True), []))
-    return header, _rows(chain(top[above + 1 :], lines), above + 2, separator, header)
+    if reading.header:
+        splits = [_split_as_header(line[:_LONGEST_HEADER], reading) for line in top]
+        above = grids.header_position([cells for cells, _ in splits], reading)
+        cells, separator = splits[above]
+        if reading.has_content(cells):
+            grids.note_title(path, "line", [cells for cells, _ in splits[:above]])
+        # After a header such as `id, text, label`, the space belongs to the separator.
+        spaced = 0 < top[above].count(separator) == top[above].count(f"{separator} ")
+        first = above + 1
+    else:
+        separator, count, even = _usual_separator(top)
+        numbers = set(filter(None, reading.columns.values()))
+        if path.suffix.lower() == ".txt" and (not numbers or (numbers == {"1"} and not even)):
+            whole = numbered_lines(path, reading.encoding)
+            return ["1"], (Row(f"line {number}", {"1": line}) for number, line in whole)
+        cells, spaced, first = grids.numbered_names(count), False, 0
+    if len(cells) > _MOST_COLUMNS:
+        raise InputError(f"{path} has more than the limit of {_MOST_COLUMNS:,} columns. Put each post on its own line.")
+    header = grids.header_names(cells)
+    labels = [number for number, name in enumerate(header) if "label" in reading.recognised([name])]
+    return header, _rows(path, chain(top[first:], lines), first + 1, separator, spaced, header, labels)
 
 
-def _rows(lines: Iterator[str], first: int, separator: str, header: list[str]) -> Iterator[Row]:
+def _parse(lines: Iterable[str], separator: str, spaced: bool = False, strict: bool = False) -> list[str]:
+    """The first record. The limit on a cell's length is the whole process's, so it is put back."""
+    limit = csv.field_size_limit(2 * MAX_LINE)
+    try:
+        return next(csv.reader(lines, delimiter=separator, skipinitialspace=spaced, strict=strict), [])
+    finally:
+        csv.field_size_limit(limit)
+
+
+def _split_as_header(line: str, reading: ReadingOptions) -> tuple[list[str], str]:
+    """The cells and the separator that give the most known names, or else the most cells."""
+    splits = [(_parse([line], separator, spaced=True), separator) for separator in _SEPARATORS]
+    return max(splits, key=lambda split: (len(reading.recognised(split[0])), len(split[0])))
+
+
+def _usual_separator(top: Sequence[str]) -> tuple[str, int, bool]:
+    """The separator that splits most rows alike, into how many cells, and whether it does so for all of them."""
+    best = (0.5, 0, ",", 1)  # One that splits fewer than half of the rows is part of their texts.
+    for rarity, separator in enumerate(",;|\t", 1):
+        lines = iter(top)
+        records = [_parse(chain([line], lines), separator) for line in lines]
+        counts = Counter(len(cells) for cells in records if grids.width(cells))
+        for count, rows in counts.most_common(1):
+            if count > 1:
+                best = max(best, (rows / counts.total(), rarity, separator, count))
+    share, _, separator, count = best
+    return separator, count, share == 1
+
+
+def _rows(
+    path: Path, lines: Iterator[str], first: int, separator: str, spaced: bool, header: list[str], labels: list[int]
+) -> Iterator[Row]:
     """A quote that is never closed takes in the lines after it. They are put back, and read as rows."""
     taken: list[str] = []
     put_back: list[str] = []
 
+    def next_line() -> str:
+        return put_back.pop() if put_back else next(lines, "")
+
     def feed() -> Iterator[str]:
-        while line := put_back.pop() if put_back else next(lines, ""):
+        room = MAX_LINE - len(taken[0])
+        yield taken[0]
+        while room > 0 and (line := next_line()):
             taken.append(line)
+            room -= len(line) + 100  # Each line costs memory besides its characters.
             yield line
 
+    # Leading spaces are part of a text, except those that people type before its opening quote.
+    mark = re.escape(separator)
+    spaced_quote = re.compile(rf'(?:(?:"(?:[^"]++|"")*+"|[^"{mark}]*+){mark})*+ +"')
     advice = f"give every column a cell, and put double quotes around a text with {separator!r} or a line break"
-    while True:
-        row: Row | None
+    reread = 0
+    while line := next_line():
+        taken[:] = [line]
         where = f"line {first}"
-        try:
-            cells = next(csv.reader(feed(), delimiter=separator, skipinitialspace=True, strict=True))
-        except StopIteration:
-            return
-        except csv.Error as error:
+        row: Row | None = Row(where, problem=f"a quote is out of place; {_QUOTING}")
+        cells = None
+        with suppress(csv.Error):
+            cells = _parse(feed(), separator, spaced or bool(spaced_quote.match(line)), strict=True)
+        if cells is None:
             put_back += reversed(taken[1:])
+            if (reread := reread + len(taken) - 1) > _REREAD_LINES + 10 * first:
+                raise InputError(f"{path}, {where}: many quotes are out of place; {_QUOTING}.")
             del taken[1:]
             # Programs that never quote, as is usual for TSV, leave a post's own quotes as they are.
-            if len(cells := taken[0].rstrip("\n").split(separator)) == len(header):
-                row = grid_row(where, cells, header, advice)
-            else:
-                row = Row(where, problem=f"a quote is out of place, or a cell too long ({error}); {_QUOTING}")
+            if len(cells := line.rstrip("\r\n").split(separator)) == len(header):
+                row = grids.grid_row(where, cells, header, advice)
+        elif _joins_rows(taken, separator + " " * spaced, len(cells), labels):
+            row = Row(f"lines {first}-{first + len(taken) - 1}", problem=_JOINED)
         else:
-            row = grid_row(where, cells, header, advice)
-            if _joins_rows(taken, separator, len(header)):
-                row = Row(f"lines {first}-{first + len(taken) - 1}", problem=_JOINED)
+            row = grids.grid_row(where, cells, header, advice)
         if row:
             yield row
         first += len(taken)
-        taken.clear()
 
 
-def _joins_rows(lines: list[str], separator: str, columns: int) -> bool:
-    """Whether two stray quotes have made one row of lines that would each be a row. That is valid CSV."""
-    if len(lines) < 2 or columns < 3:
+def _joins_rows(lines: list[str], separator: str, columns: int, labels: list[int]) -> bool:
+    """Whether two stray quotes have made one row of lines that would each be a post. That is valid CSV."""
+    if len(lines) < 2 or columns < 2:
         return False
-    # In a file, no space follows a separator; in prose, one does.
-    counts = [line.count(separator) - line.count(f"{separator} ") for line in lines if line.strip()]
-    return all(count == columns - 1 for count in counts)
+    # In a file no space follows a comma or a semicolon, and in prose one does.
+    between = re.escape(separator) + ("(?! )" if separator in ",;" else "")
+    split = [re.split(between, line.rstrip("\r\n")) for line in lines if line.strip()]
+    rows = [cells for cells in split if len(cells) == columns]
+    if not len(split[0]) == len(split[-1]) == columns or 4 * len(rows) < 3 * len(split):  # A few may be faulty.
+        return False
+    if separator == "\t":
+        return True
+    # The cells of a column are alike, unlike the pieces of a text that was cut at `1,000`.
+    beside = {number: cells for number, cells in enumerate(zip(*rows, strict=True)) if '"' not in "".join(cells)}
+    if any(None not in map(understood, beside.get(number, [""])) for number in labels):
+        return True
+    for number, cells in beside.items():
+        # With two columns, any line with one comma passes for a row, so an empty cell proves too little.
+        kinds = {_kind(cell.strip(), number in labels) for cell in cells if cell.strip() or columns == 2}
+        if len(kinds) > 1:
+            return False
+    return bool(beside)
+
+
+def _kind(cell: str, is_label: bool) -> str:
+    if grids.is_number(cell):
+        return "long number" if is_label and understood(cell) is None and len(cell.lstrip("-")) > 1 else "number"
+    return "file name" if re.search(r"\w\.(jpe?g|png|gif|webp)$", cell, re.IGNORECASE) else cell and "words"

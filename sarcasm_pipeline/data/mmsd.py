@@ -73,7 +73,7 @@ def _lists(path: Path, shortest: int) -> Iterator[tuple[int, list[Any]]]:
     for number, line in numbered_lines(path):
         try:
             values = ast.literal_eval(line.strip())
-        except (SyntaxError, ValueError, TypeError):
+        except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
             values = None
         if not isinstance(values, list) or len(values) < shortest:
             raise InputError(f"{path}, line {number}: not a list as MMSD publishes it. Fetch MMSD again.")

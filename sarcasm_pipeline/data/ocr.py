@@ -7,7 +7,8 @@ from pathlib import Path
 from sarcasm_pipeline.core.errors import InputError, listing
 from sarcasm_pipeline.core.posts import Dataset, clean_text
 from sarcasm_pipeline.core.progress import note
-from sarcasm_pipeline.data.columns import ReadingOptions, plain_name
+from sarcasm_pipeline.core.wording import quoted
+from sarcasm_pipeline.data.columns import ReadingOptions, listed, plain_name
 from sarcasm_pipeline.data.records import id_of, text_of
 from sarcasm_pipeline.data.rows import Row
 from sarcasm_pipeline.data.tables import READERS
@@ -27,7 +28,7 @@ def read_ocr(path: Path, encoding: str) -> dict[str, str]:
                 raise ValueError(row.problem)
             id, text = id_of(row.cells, 0), clean_text(text_of(row.cells, "ocr"))
             if texts.setdefault(id, text) != text:
-                raise ValueError(f"the id {id!r} already has another text; keep one")
+                raise ValueError(f"the id {quoted(id)} already has another text; keep one")
         except ValueError as problem:
             problems.append(f"{row.where}: {problem}")
     if problems:
@@ -41,7 +42,7 @@ def with_ocr(datasets: Sequence[Dataset], texts: Mapping[str, str], path: Path) 
     if len(strangers) == len(texts):
         raise InputError(f"No id in {path} is a post's. {_FORMS}")
     if strangers:
-        note(f"{len(strangers):,} of the {len(texts):,} ids in {path} are no post's, such as {min(strangers)!r}.")
+        note(f"{len(strangers):,} of the {len(texts):,} ids in {path} are no post's, such as {quoted(min(strangers))}.")
     return [
         replace(dataset, posts=[replace(post, ocr=texts.get(post.id, post.ocr)) for post in dataset.posts])
         for dataset in datasets
@@ -56,9 +57,9 @@ def _rows(path: Path, encoding: str) -> Iterator[Row]:
     header, rows = READERS[path.suffix.lower()](path, ReadingOptions(encoding=encoding))
     named = {"text": "ocr"} if "ocr" in map(plain_name, header) else {}
     try:
-        fields = ReadingOptions(named).match(header)
+        fields = ReadingOptions(named).match(header, ("id", "text"))
         id, text = fields["id"], fields["text"]
     except (InputError, KeyError) as error:
-        raise InputError(f"{path} has the columns {', '.join(map(repr, header)) or 'none'}. {_FORMS}") from error
+        raise InputError(f"{path} has the columns {listed(header)}. {_FORMS}") from error
     for row in rows:
         yield Row(row.where, {"id": row.cells.get(id), "ocr": row.cells.get(text)}, row.problem)

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -11,29 +12,30 @@ import pyarrow.parquet as pq
 
 from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.posts import Picture
+from sarcasm_pipeline.core.wording import quoted
+from sarcasm_pipeline.data.arrow import ROWS_AT_ONCE, is_picture, read_batches
 from sarcasm_pipeline.data.columns import ReadingOptions
 from sarcasm_pipeline.data.rows import Embedded, Row, Rows
 
-_ROWS_AT_ONCE = 32
-
 
 def read_parquet(path: Path, reading: ReadingOptions) -> Rows:
-    with _whole(path) as file:
-        header, pictures = file.schema_arrow.names, _picture_columns(file)
-    if len(pictures) > 1:
-        raise InputError(f"{path} embeds bytes in both {pictures[0]!r} and {pictures[1]!r}. Keep one such column.")
-
-    def rows() -> Iterator[Row]:
-        place = str(path.resolve())
+    def batches() -> Iterator[pa.RecordBatch]:
         with _whole(path) as file:
-            batches = file.iter_batches(_ROWS_AT_ONCE, use_threads=False)
-            for row, cells in enumerate(cells for batch in batches for cells in batch.to_pylist()):
-                for name in pictures:
-                    data = _bytes(cells[name])
-                    cells[name] = Embedded(Picture(place, row), data) if data else (cells[name] or {}).get("path")
-                yield Row(f"row {row + 1}", cells)
+            yield from file.iter_batches(ROWS_AT_ONCE, use_threads=False)
 
-    return header, rows()
+    with _whole(path) as file:
+        schema, pictures = file.schema_arrow, _picture_columns(file)
+    place = str(path.resolve())
+    header, rows = read_batches(schema, batches, reading, place)
+    # The first column of pictures is read again when its turn comes, so it need not be held or copied.
+    column = header[schema.names.index(pictures[0])] if pictures else ""
+
+    def placed(number: int, row: Row) -> Row:
+        if isinstance(cell := row.cells.get(column), Embedded):
+            row.cells[column] = Embedded(Picture(place, number), cell.data)
+        return row
+
+    return header, starmap(placed, enumerate(rows))
 
 
 def read_columns(path: Path, names: Sequence[str]) -> list[dict[str, Any]]:
@@ -52,7 +54,7 @@ def embedded_pictures(path: Path, rows: Sequence[int]) -> Iterator[tuple[int, by
             row, end = end, end + file.metadata.row_group(group).num_rows
             if bisect_left(rows, row) == bisect_left(rows, end):
                 continue
-            for batch in file.iter_batches(_ROWS_AT_ONCE, row_groups=[group], columns=columns, use_threads=False):
+            for batch in file.iter_batches(ROWS_AT_ONCE, row_groups=[group], columns=columns, use_threads=False):
                 for cell in batch[0]:
                     if row in wanted:
                         yield row, _bytes(cell.as_py())
@@ -64,12 +66,7 @@ def _bytes(cell: Any) -> bytes | None:
 
 
 def _picture_columns(file: pq.ParquetFile) -> list[str]:
-    return [
-        column.name
-        for column in file.schema_arrow
-        if column.type in (pa.binary(), pa.large_binary())
-        or (pa.types.is_struct(column.type) and column.type.get_field_index("bytes") >= 0)
-    ]
+    return [column.name for column in file.schema_arrow if is_picture(column.type)]
 
 
 def _open(path: Path) -> pq.ParquetFile:
@@ -81,5 +78,5 @@ def _whole(path: Path) -> Iterator[pq.ParquetFile]:
     try:
         with _open(path) as file:
             yield file
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{path} is not a whole Parquet file ({error}). Save or download it again.") from error
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        raise InputError(f"{path} is not a whole Parquet file ({quoted(error)}). Save or download it again.") from error

@@ -1,6 +1,7 @@
 """Fetch a picture's bytes, and decode them as a person would see them."""
 
 import io
+import re
 import struct
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -15,6 +16,7 @@ from sarcasm_pipeline.core.posts import Picture
 MAX_PIXELS = 80_000_000
 MAX_BYTES = 200_000_000
 _FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "AVIF", "BMP", "TIFF")
+_HEIC = re.compile(rb".{4}ftyp(.{4}){0,8}he[iv][cxms]", re.DOTALL)
 _TOO_LARGE = f"larger than the limit of {MAX_PIXELS // 10**6} megapixels; scale it down"
 
 
@@ -91,11 +93,15 @@ def _read_file(path: Path) -> bytes | BadPicture:
 def _open(data: bytes) -> Image.Image:
     try:
         picture = Image.open(io.BytesIO(data), formats=_FORMATS)
-    except UnidentifiedImageError as error:
-        raise BadPicture(f"not a picture in a known format ({', '.join(_FORMATS)})") from error
     except Image.DecompressionBombError as error:
         raise BadPicture(_TOO_LARGE) from error
     except Exception as error:
+        if _HEIC.match(data):
+            raise BadPicture(
+                "a HEIC picture, as iPhones take them, which sarc does not read; save it as JPEG"
+            ) from error
+        if isinstance(error, UnidentifiedImageError):
+            raise BadPicture(f"not a picture in a known format ({', '.join(_FORMATS)})") from error
         raise BadPicture(f"damaged: {error}") from error
     if picture.width * picture.height > MAX_PIXELS:
         raise BadPicture(_TOO_LARGE)

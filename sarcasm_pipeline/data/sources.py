@@ -10,8 +10,10 @@ from sarcasm_pipeline.core.posts import Dataset, Picture, Post
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.data import mmsd
 from sarcasm_pipeline.data.columns import ReadingOptions
+from sarcasm_pipeline.data.memory import IN_MEMORY, Table
+from sarcasm_pipeline.data.picture_paths import PictureFolder
 from sarcasm_pipeline.data.records import to_posts
-from sarcasm_pipeline.data.tables import READERS, check_image_dir, read_table, table_path
+from sarcasm_pipeline.data.tables import READERS, UNNAMED, check_image_dir, read_table, table_path
 
 FETCH_ADVICE = """\
 Fetch MMSD and MMSD2.0, with their pictures:
@@ -31,13 +33,18 @@ _SEARCH_DEPTH = 4
 
 
 def read_datasets(
-    data: Path, only: str | None = None, image_dir: Path | None = None, reading: ReadingOptions | None = None
+    data: Path | Table,
+    only: str | None = None,
+    image_dir: Path | None = None,
+    reading: ReadingOptions | None = None,
+    name: str = UNNAMED,
 ) -> list[Dataset]:
-    """A file's posts, or the benchmarks in a folder (`only` one of them, if named)."""
-    if table_path(data):
+    """The posts of a file, of a table in memory under `name`, or the benchmarks in a folder (`only` one, if named)."""
+    if not isinstance(data, Path) or table_path(data):
+        source = data if isinstance(data, Path) else IN_MEMORY
         if only:
-            raise InputError(f"--dataset picks a benchmark, and {data} holds posts of your own. Leave it out.")
-        return [_compared_with_published(read_table(data, reading or ReadingOptions(), image_dir), data)]
+            raise InputError(f"--dataset picks a benchmark, and {source} holds posts of your own. Leave it out.")
+        return [_compared_with_published(read_table(data, reading or ReadingOptions(), image_dir, name), source)]
     check_image_dir(image_dir)
     if not data.exists():
         raise InputError(f"{data} does not exist. " + ("Check the path." if data.suffix else FETCH_ADVICE))
@@ -77,8 +84,8 @@ class _Benchmarks:
             raise InputError(f"{name} is both in {folders[0]} and in {folders[1]}. Point --data at one.")
         clone_records = mmsd.mmsd_records if name == "mmsd" else mmsd.mmsd2_records
         records = clone_records if self._clones[name] else mmsd.parquet_records
-        dataset = Dataset(name, self._complete(name, to_posts(folders[0], records(folders[0]), self._root)))
-        return _compared_with_published(dataset, folders[0])
+        posts = to_posts(str(folders[0]), records(folders[0]), PictureFolder(self._root))
+        return _compared_with_published(Dataset(name, self._complete(name, posts)), folders[0])
 
     def _complete(self, name: str, posts: list[Post]) -> list[Post]:
         """Add tags and pictures: from --image-dir, else embedded in Parquet, else from `dataset_image/`."""
@@ -99,7 +106,7 @@ class _Benchmarks:
         ]
 
 
-def _compared_with_published(dataset: Dataset, source: Path) -> Dataset:
+def _compared_with_published(dataset: Dataset, source: Path | str) -> Dataset:
     counts = [(split["posts"], split["sarcastic"]) for split in dataset.counts().values()]
     if counts != (published := PUBLISHED_COUNTS.get(dataset.name, counts)):
         note(

@@ -1,61 +1,100 @@
 """Excel workbooks."""
 
+import re
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import openpyxl
+from openpyxl.utils.escape import unescape
 
 from sarcasm_pipeline.core.errors import InputError
-from sarcasm_pipeline.data.columns import ReadingOptions
-from sarcasm_pipeline.data.rows import HEADER_WITHIN, Row, Rows, grid_row, header_names, header_position
+from sarcasm_pipeline.core.progress import note
+from sarcasm_pipeline.core.wording import quoted
+from sarcasm_pipeline.data import grids
+from sarcasm_pipeline.data.columns import ReadingOptions, listed
+from sarcasm_pipeline.data.rows import Row, Rows
 
 # Excel keeps 15 digits of a number, and writes zeros for the rest.
 _EXACT_BELOW = 10**15
+_MOST_ROWS = 1_048_576
+# Columns right of the header in which a slipped cell is looked for. Formatting alone can reach to column 16,384.
+_MARGIN = 16
+_NO_FORMULA = (None, "#NAME?", "#ERROR!")  # The values of a cell that only starts like one
 
 
 def read_spreadsheet(path: Path, reading: ReadingOptions) -> Rows:
     """The sheet whose header has the most known columns."""
-    with closing(_open(path, computed=True)) as book:
-        tops = {sheet.title: list(islice(_cells(sheet), HEADER_WITHIN)) or [()] for sheet in book.worksheets}
-    above = {title: header_position(top, reading) for title, top in tops.items()}
-    known = {title: reading.recognised(top[above[title]]) for title, top in tops.items()}
+    with _opened(path, computed=True) as book:
+        tops = {sheet.title: _top(sheet) for sheet in book.worksheets}
+    if not (tops := {title: top for title, top in tops.items() if any(top)}):
+        return [], iter(())
+    above = {title: grids.header_position(top, reading) if reading.header else -1 for title, top in tops.items()}
+    known = {title: len(reading.recognised(top[above[title]])) if reading.header else 1 for title, top in tops.items()}
     title, *rivals = (title for title in known if known[title] == max(known.values()))
     if rivals and known[title]:
         raise InputError(
-            f"{path} has posts on the sheets {title!r} and {rivals[0]!r}. Put them on one, or in two files."
+            f"{path} has posts on the sheets {quoted(title)} and {quoted(rivals[0])}. Put them on one, or in two files."
         )
-    header = header_names(tops[title][above[title]])
-    return header, _rows(path, title, above[title], header)
+    if len(tops) > 1:
+        note(f"{path}: reading the sheet {quoted(title)}, and not {listed(one for one in tops if one != title)}.")
+    if reading.header:
+        header = grids.header_names(tops[title][above[title]])
+        if reading.has_content(header):
+            grids.note_title(path, "row", tops[title][: above[title]])
+    else:
+        header = grids.numbered_names(max(map(len, tops[title])))
+    return header, _rows(path, title, above[title] + 1, header)
 
 
-def _rows(path: Path, title: str, above: int, header: list[str]) -> Iterator[Row]:
-    # A cell that starts with `=` has no value until Excel has computed it. Then what was typed counts.
-    with closing(_open(path, computed=True)) as values, closing(_open(path, computed=False)) as typed:
-        both = enumerate(zip(_cells(values[title]), _cells(typed[title]), strict=True), 1)
-        for number, pair in islice(both, above + 1, None):
-            cells = [_plain(formula if value is None else value) for value, formula in zip(*pair, strict=True)]
-            cells += [None] * (len(header) - len(cells))
-            if row := grid_row(f"row {number}", cells, header, "give that column a name, or empty it"):
-                yield row
+def _top(sheet: Any) -> list[list[Any]]:
+    rows = (cells if cells.count(None) < len(cells) else () for cells in islice(_cells(sheet), grids.HEADER_WITHIN))
+    return [list(map(_plain, cells[: grids.width(cells)])) for cells in rows]
+
+
+def _rows(path: Path, title: str, skipped: int, header: list[str]) -> Iterator[Row]:
+    columns = len(header) + _MARGIN
+    with _opened(path, computed=True) as values, _opened(path, computed=False) as typed:
+        both = zip(_cells(values[title], columns), _cells(typed[title], columns), strict=True)
+        for number, (computed, written) in islice(enumerate(both, 1), skipped, None):
+            if number > _MOST_ROWS:
+                raise ValueError(f"it has more than {_MOST_ROWS:,} rows")
+            if written.count(None) < columns:
+                cells = list(map(_meant, computed, written))
+                if row := grids.grid_row(f"row {number}", cells, header, "give that column a name, or empty it"):
+                    yield row
+
+
+def _meant(value: Any, written: Any) -> Any:
+    """What was typed counts where Excel could not compute it. It puts `=` before a text such as `-so good`."""
+    if value not in _NO_FORMULA or written == value:
+        return _plain(value)
+    return _plain(re.sub(r"^=(?=[-+@])", "", str(getattr(written, "text", written))))
 
 
 def _plain(value: Any) -> Any:
     """A number that Excel has rounded stays a float, by which a rounded id is known."""
+    if isinstance(value, str):
+        return unescape(value)
     return float(value) if type(value) is int and abs(value) >= _EXACT_BELOW else value
 
 
-def _cells(sheet: Any) -> Iterator[tuple[Any, ...]]:
+def _cells(sheet: Any, columns: int | None = None) -> Iterator[tuple[Any, ...]]:
     sheet.reset_dimensions()  # Some programs state too few rows, and the rest would go unread.
-    return sheet.iter_rows(values_only=True)
+    return sheet.iter_rows(max_col=columns, values_only=True)
 
 
-def _open(path: Path, computed: bool) -> Any:
+@contextmanager
+def _opened(path: Path, computed: bool) -> Iterator[Any]:
+    """A sheet is parsed as it is read, so damage can show at any row."""
     try:
-        return openpyxl.load_workbook(path, read_only=True, data_only=computed)
-    except PermissionError:
+        with closing(openpyxl.load_workbook(path, read_only=True, data_only=computed)) as book:
+            yield book
+    except (PermissionError, InputError):
         raise
     except Exception as error:  # The errors of zip, XML and openpyxl share no base class.
-        raise InputError(f"{path} is not an Excel workbook ({error}). Save it again as .xlsx or .csv.") from error
+        raise InputError(
+            f"{path} is not an Excel workbook, or is damaged ({quoted(error)}). Save it again as .xlsx or .csv."
+        ) from error

@@ -1,16 +1,20 @@
-"""A user's own file of posts, in any of the forms that people have them."""
+"""A user's own posts, in any of the forms that people have them."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from sarcasm_pipeline.core.errors import InputError
-from sarcasm_pipeline.core.posts import Dataset
+from sarcasm_pipeline.core.posts import NO_LABEL, Dataset, Post
 from sarcasm_pipeline.core.progress import note
-from sarcasm_pipeline.data.columns import ReadingOptions, plain_name
+from sarcasm_pipeline.core.wording import quoted
+from sarcasm_pipeline.data.columns import FIELDS, ReadingOptions, listed, plain_name
 from sarcasm_pipeline.data.delimited import read_delimited
-from sarcasm_pipeline.data.json_files import read_json_lines, read_json_list
-from sarcasm_pipeline.data.records import to_posts
+from sarcasm_pipeline.data.json_files import read_json_document, read_json_lines
+from sarcasm_pipeline.data.memory import IN_MEMORY, Table, read_in_memory
+from sarcasm_pipeline.data.picture_paths import PictureFolder
+from sarcasm_pipeline.data.predictions import holds_predictions, refuse_as_truth, without_apostrophes
+from sarcasm_pipeline.data.records import post_of, to_posts
 from sarcasm_pipeline.data.rows import Row, Rows
 
 
@@ -26,31 +30,54 @@ def _read_parquet(path: Path, reading: ReadingOptions) -> Rows:
     return read_parquet(path, reading)
 
 
-READERS = {
+_GRIDS = {
     **dict.fromkeys((".csv", ".tsv", ".txt"), read_delimited),
-    **dict.fromkeys((".jsonl", ".ndjson"), read_json_lines),
     **dict.fromkeys((".xlsx", ".xlsm"), _read_spreadsheet),
-    ".json": read_json_list,
+}
+READERS = {
+    **_GRIDS,
+    **dict.fromkeys((".jsonl", ".ndjson"), read_json_lines),
+    **dict.fromkeys((".json", ".js"), read_json_document),
     ".parquet": _read_parquet,
 }
+UNNAMED = "posts"  # The dataset of a table in memory
 _IN_A_FOLDER = ("metadata.jsonl", "metadata.csv", "metadata.parquet")
 
 
 @dataclass(frozen=True)
 class PostFile:
-    path: Path
+    path: Path | None  # None for a table in memory
     header: list[str]
     fields: dict[str, str]  # Field → its column
     rows: Iterator[Row]
-    image_dir: Path  # Where picture paths count from
+    folder: PictureFolder
 
-    def by_field(self, row: Row) -> Row:
-        return Row(row.where, {name: row.cells.get(column) for name, column in self.fields.items()}, row.problem)
+    @property
+    def source(self) -> str:
+        """Its name in messages."""
+        return str(self.path or IN_MEMORY)
+
+    @property
+    def image_dir(self) -> Path:
+        """Where picture paths count from."""
+        return self.folder.root
+
+    def by_field(self, row: Row, ignore: Container[str] = ()) -> Row:
+        cells = {name: row.cells.get(column) for name, column in self.fields.items() if name not in ignore}
+        return Row(row.where, cells, row.problem)
+
+    def post(self, row: Row, number: int, ignore: Container[str] = ()) -> Post:
+        """The `number`th of `rows`, from 1, without a label and without the fields in `ignore`.
+
+        A faulty row raises ValueError with the fix.
+        """
+        return post_of(self.by_field(row, ignore), number, self.folder, self.source)
 
 
-def table_path(data: Path) -> Path | None:
+def table_path(data: Path | Table) -> Path | None:
     """`data` if it is a file, or the metadata file of a folder of pictures."""
-    return next((path for path in [data, *(data / name for name in _IN_A_FOLDER)] if path.is_file()), None)
+    paths = [data, *(data / name for name in _IN_A_FOLDER)] if isinstance(data, Path) else []
+    return next((path for path in paths if path.is_file()), None)
 
 
 def check_image_dir(image_dir: Path | None) -> None:
@@ -58,33 +85,66 @@ def check_image_dir(image_dir: Path | None) -> None:
         raise InputError(f"--image-dir {image_dir} is not a folder. Check the path.")
 
 
-def open_table(data: Path, reading: ReadingOptions, image_dir: Path | None = None) -> PostFile:
+def open_table(
+    data: Path | Table, reading: ReadingOptions, image_dir: Path | None = None, labelled: bool = False
+) -> PostFile:
+    """The columns of labels and splits are looked for only if the posts are to be `labelled`."""
     check_image_dir(image_dir)
-    if (path := table_path(data)) is None:
-        raise InputError(f"{data} is neither a file nor a folder with {_IN_A_FOLDER[0]}. Check the path.")
-    if (reader := READERS.get(path.suffix.lower())) is None:
-        raise InputError(f"sarc does not read {path.name}. Save the posts as one of: {', '.join(READERS)}.")
-    header, rows = reader(path, reading)
+    path = table_path(data)
+    source = str(path or IN_MEMORY)
+    header, rows = _read(data, path, reading)
     try:
-        fields = reading.match(header)
+        fields = reading.match(header, FIELDS if labelled else FIELDS.keys() - {"label", "split"})
     except InputError as error:
-        raise InputError(f"{path}: {error}") from error
-    if others := [f"the {name} from {column!r}" for name, column in fields.items() if plain_name(column) != name]:
+        raise InputError(f"{source}: {error}") from error
+    if "label" not in reading.columns and plain_name(fields.get("label")) == "label" and holds_predictions(header):
+        raise refuse_as_truth(source, header)
+    renamed = {name: column for name, column in fields.items() if name not in (plain_name(column), *reading.columns)}
+    if others := [f"the {name} from {quoted(column)}" for name, column in renamed.items()]:
         note(f"Reading {', '.join(others)}. --column FIELD=NAME changes that.")
-    unused = [column for column in header if column not in fields.values()]
+    unused = [c for c in header if c not in fields.values() and not reading.recognised([c]) & {"label", "split"}]
     for name in ("text", "image"):
         if unused and name not in fields and name not in reading.columns and "image_tags" not in fields:
-            note(f"{path} has no {name} column. If it is one of {unused}, name it with --column {name}=NAME.")
-    return PostFile(path, header, fields, rows, (image_dir or path.parent).resolve())
+            note(f"{source} has no {name} column. If it is one of {listed(unused)}, name it with --column {name}=NAME.")
+    root = image_dir or (path.parent if path else Path())
+    return PostFile(path, header, fields, rows, PictureFolder(root.resolve(), searched=bool(image_dir)))
 
 
-def read_table(data: Path, reading: ReadingOptions, image_dir: Path | None = None) -> Dataset:
-    """Labelled posts. Their split is empty if the file gives none."""
-    file = open_table(data, reading, image_dir)
-    if "label" not in file.fields:
+def read_table(
+    data: Path | Table, reading: ReadingOptions, image_dir: Path | None = None, name: str = UNNAMED
+) -> Dataset:
+    """A labelled post's split is empty if the table gives none. `name` is for a table in memory."""
+    if isinstance(data, Path):
+        name = data.resolve().name if data.is_dir() else data.stem
+    elif not name.strip(". ") or any(mark in name for mark in "/\\\0"):
+        raise InputError(f"The name {quoted(name)} cannot be a file's. Give one such as {UNNAMED!r}.")
+    file = open_table(data, reading, image_dir, labelled=True)
+    if reading.positive and "label" not in file.fields:
         raise InputError(
-            f"{file.path} has no label column; there are: {', '.join(map(repr, file.header))}. "
-            "Name it with --column label=NAME. To score posts without labels, use `sarc predict`."
+            f"--positive needs labels, and {file.source} has no label column; there are: {listed(file.header)}. "
+            "Name it with --column label=NAME."
         )
-    name = data.resolve().name if data.is_dir() else data.stem
-    return Dataset(name, to_posts(file.path, map(file.by_field, file.rows), file.image_dir))
+    posts = to_posts(file.source, map(file.by_field, file.rows), file.folder, reading.positive)
+    unlabelled = sum(post.label == NO_LABEL for post in posts)
+    if unlabelled == len(posts):
+        lacks = "only empty labels" if "label" in file.fields else "no label column"
+        unused = [column for column in file.header if column not in file.fields.values()]
+        note(
+            f"{file.source} has {lacks}, so its posts ({unlabelled:,}) are unlabelled: they are encoded, and cannot "
+            f"be trained on. Name a column of labels with --column label=NAME; the unused ones are: {listed(unused)}."
+        )
+    elif unlabelled:
+        note(f"Unlabelled posts: {unlabelled:,} of {len(posts):,}. They are encoded, and left out of training.")
+    return Dataset(name, posts)
+
+
+def _read(data: Path | Table, path: Path | None, reading: ReadingOptions) -> Rows:
+    if not path and isinstance(data, Path):
+        raise InputError(f"{data} is neither a file nor a folder with {_IN_A_FOLDER[0]}. Check the path.")
+    suffix = path.suffix.lower() if path else ""
+    if path and suffix not in READERS:
+        raise InputError(f"sarc does not read {path.name}. Save the posts as one of: {', '.join(READERS)}.")
+    if not reading.header and suffix not in _GRIDS:
+        raise InputError(f"--no-header is for {', '.join(_GRIDS)}. Leave it out: {path or IN_MEMORY} names its fields.")
+    header, rows = READERS[suffix](path, reading) if path else read_in_memory(data, reading)
+    return without_apostrophes(header, rows) if suffix in _GRIDS and holds_predictions(header) else (header, rows)

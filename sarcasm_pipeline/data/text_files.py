@@ -1,6 +1,7 @@
 """Text files, and JSON in them, with errors that name the place."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,15 +9,31 @@ from typing import Any
 from sarcasm_pipeline.core.errors import InputError
 
 UTF8 = "utf-8-sig"  # With or without a byte order mark
+MAX_LINE = 32_000_000  # Characters. It leaves room for an inline picture.
+MAX_JSON_BYTES = 150_000_000  # Of a file that is parsed whole
+MAX_DEPTH = 64
+TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
 
 
-def read_lines(path: Path, encoding: str = UTF8) -> Iterator[str]:
-    """A line at a time. Unlike `splitlines`, this does not break a post at U+2028."""
+class RepeatedKey(dict[str, Any]):
+    """A JSON object that gave `key` twice, and so has lost a value."""
+
+    key: str
+
+
+def read_lines(path: Path, encoding: str = UTF8, longest: int = MAX_LINE) -> Iterator[str]:
+    """A line at a time, with its own line break. Unlike `splitlines`, this does not break a post at U+2028."""
     count = 0
     try:
-        with path.open(encoding=encoding) as file:
-            for count, line in enumerate(file, 1):  # noqa: B007 (the error below needs the count)
-                yield line
+        with path.open(encoding=encoding, newline="") as file:
+            while line := file.readline(longest + 1):
+                count += 1
+                if len(line) > longest:
+                    raise InputError(
+                        f"{path}, line {count}: longer than the limit of {longest:,} characters. "
+                        "Shorten it, or give a picture in it by its path."
+                    )
+                yield line.removeprefix("\ufeff") if count == 1 else line
     except LookupError as error:
         raise InputError(f"Unknown --encoding {encoding!r}. Try utf-8, utf-16 or cp1252.") from error
     except UnicodeError as error:
@@ -28,19 +45,41 @@ def read_lines(path: Path, encoding: str = UTF8) -> Iterator[str]:
 
 
 def numbered_lines(path: Path, encoding: str = UTF8) -> Iterator[tuple[int, str]]:
-    """The lines that are not blank."""
-    return ((number, line) for number, line in enumerate(read_lines(path, encoding), 1) if line.strip())
+    """The lines that are not blank, without their line breaks."""
+    lines = enumerate(read_lines(path, encoding), 1)
+    return ((number, line.rstrip("\r\n")) for number, line in lines if line.strip())
 
 
 def parse_json(text: str) -> Any:
-    """pandas writes NaN for an empty cell."""
-    return json.loads(text, parse_constant=lambda name: None)
-
-
-def read_json(path: Path, encoding: str = UTF8) -> Any:
     try:
-        return parse_json("".join(read_lines(path, encoding)))
-    except ValueError as error:
+        return _DECODER.decode(text)
+    except RecursionError:
+        raise ValueError(TOO_DEEP) from None
+
+
+def read_json(path: Path, encoding: str = UTF8, assigned: bool = False) -> Any:
+    """`assigned` is for a script that only gives the JSON a name, as in `window.posts = […]`."""
+    if path.stat().st_size > MAX_JSON_BYTES:
         raise InputError(
-            f"{path} is not valid JSON ({error}). If it has a post on each line, name it .jsonl."
-        ) from error
+            f"{path} is larger than the limit of {MAX_JSON_BYTES // 10**6} MB for one JSON document. "
+            "Save it as .jsonl, with a post on each line."
+        )
+    text = "".join(read_lines(path, encoding, MAX_JSON_BYTES))
+    try:
+        return parse_json(text.partition("=")[2].rstrip().removesuffix(";") if assigned else text)
+    except ValueError as error:
+        advice = (
+            "sarc reads the tweets.js of X's archive." if assigned else "If it has a post on each line, name it .jsonl."
+        )
+        raise InputError(f"{path} is not valid JSON ({error}). {advice}") from error
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(whole := dict(pairs)) == len(pairs):
+        return whole
+    faulty = RepeatedKey(whole)
+    [(faulty.key, _)] = Counter(key for key, _ in pairs).most_common(1)
+    return faulty
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_constant=lambda name: None)  # pandas writes NaN.

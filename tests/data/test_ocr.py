@@ -37,9 +37,9 @@ def test_an_ambiguous_file_is_refused(name, content, message):
         read(name, content)
 
 
-def test_ids_of_no_post_are_counted(capsys):
+def test_ids_of_no_post_are_counted(notes):
     dataset = Dataset("d", [Post("b", "", 0, "train", ocr="old"), Post("c", "", 0, "train", ocr="kept")])
     (changed,) = with_ocr([dataset], {"a": "one", "b": "new"}, Path("ocr.txt"))
-    assert [post.ocr for post in changed.posts] == ["new", "kept"] and "1 of the 2 ids" in capsys.readouterr().err
+    assert [post.ocr for post in changed.posts] == ["new", "kept"] and "1 of the 2 ids" in notes[0]
     with pytest.raises(InputError, match="No id"):
         with_ocr([dataset], {"a,one": ""}, Path("ocr.txt"))

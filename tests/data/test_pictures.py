@@ -59,10 +59,12 @@ def claiming(side):
         (b"<html>404</html>", "not a picture"),
         (encoded(noise(0, (200, 200)), "JPEG")[:1500], "damaged"),
         (encoded(noise(0, (200, 200)))[:1500], "damaged"),
+        (b"\0\0\0\x18ftypheic\0\0\0\0mif1heic" + bytes(40), "HEIC"),
+        (b"\0\0\0\x18ftypmif1\0\0\0\0mif1heic" + bytes(40), "HEIC"),
         (claiming(10_000), "megapixels"),
         (claiming(20_000), "megapixels"),
     ],
-    ids=["empty", "page", "half a JPEG", "half a PNG", "100 MP", "400 MP"],
+    ids=["empty", "page", "half a JPEG", "half a PNG", "HEIC", "HEIF", "100 MP", "400 MP"],
 )
 def test_a_bad_picture_is_known_before_any_model_loads(data, reason):
     with pytest.raises(BadPicture, match=reason):

@@ -37,7 +37,7 @@ def contents(dataset):
     return [(post.id, post.text, post.label, post.split, pictures[post.pictures[0]]) for post in dataset.posts]
 
 
-def test_clones_are_read_as_published(data, capsys):
+def test_clones_are_read_as_published(data, notes):
     mmsd, mmsd2 = read_datasets(data)
     assert [len(mmsd.posts), len(mmsd2.posts)] == [24, 24]  # The post with `sarcasm` is left out.
     first = mmsd.posts[8]
@@ -45,7 +45,7 @@ def test_clones_are_read_as_published(data, capsys):
     assert (first.split, first.tags) == ("valid", "walk 8")
     assert [post.id for post in mmsd2.posts] == [post.id for post in mmsd.posts]
     assert all(Path(post.pictures[0].path).is_file() for post in [*mmsd.posts, *mmsd2.posts])
-    assert "not the published" in capsys.readouterr().err
+    assert "not the published" in notes[0]
 
 
 def test_the_parquet_copy_gives_the_same_posts_and_pictures(data, tmp_path):

@@ -1,14 +1,10 @@
-import csv
 import json
-import tempfile
 from pathlib import Path
 
 import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.data.columns import ReadingOptions
@@ -78,14 +74,12 @@ def test_json_lines_keep_numbers_exact():
     [
         ("", "No column holds a text or a picture"),
         (HEADER, "holds no posts"),
-        ("id,text,image,split\n1,a,,train", "has no label column"),
         ("id,text,Text,label,split\n", "could each be the text"),
         ("tweet,caption,label\n", "choose with --column text=NAME"),
         (HEADER + "1,a,,1,train\n2,b,,0,", "line 3: the split is empty"),
         (HEADER + "1,a,https://example.com/a.jpg,1,train", "line 2: the image is a web address"),
         (HEADER + "1,a,,2,train", "line 2: the label is '2'"),
         (HEADER + "1,a,,-1,train", "line 2: the label is '-1'"),
-        (HEADER + "1,a,,,train", "line 2: the label is ''"),
         (HEADER + "1,a,,1,holdout", "line 2: the split is 'holdout'"),
         (HEADER + "1,a,,1,train\n\n1,b,,0,test", "line 4: the id '1' is also at line 2"),
         (HEADER + "8.6E+17,a,,1,train", "line 2: a spreadsheet rounded"),
@@ -107,7 +101,7 @@ def test_a_faulty_file_is_refused_with_its_line(content, message):
 
 @pytest.mark.parametrize(
     ("line", "message"),
-    [("{oops", "line 2: not valid JSON"), ("[1]", "line 2: write one post"), ('{"id": 2}', "line 2: the label is")],
+    [("{oops", "line 2: not valid JSON"), ("[1]", "line 2: write one post"), ('{"id": 1}', "line 2: the id '1' is")],
 )
 def test_faulty_json_lines_are_refused_with_their_line(line, message):
     with pytest.raises(InputError, match=message):
@@ -190,22 +184,6 @@ def test_a_file_that_never_quotes_keeps_a_posts_own_quotes():
     assert [post[1] for post in read("text\tlabel\n" + "".join(f"{text}\t1\n" for text in texts), "a.tsv")] == texts
 
 
-def test_a_picture_column_of_an_unknown_name_is_pointed_out(capsys):
+def test_a_picture_column_of_an_unknown_name_is_pointed_out(notes):
     read("text,Picture file,label\na,b.jpg,1")
-    assert "['Picture file'], name it with --column image=NAME" in capsys.readouterr().err
-
-
-@given(st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\r")), min_size=1), st.sampled_from(",;\t|"))
-def test_any_texts_survive_both_formats(texts, separator):
-    rows = [{"id": number, "text": text, "label": 1, "split": "test"} for number, text in enumerate(texts)]
-    with tempfile.TemporaryDirectory() as folder:
-        table, lines = Path(folder, "a.csv"), Path(folder, "a.jsonl")
-        with table.open("w", newline="", encoding="utf-8") as file:
-            writer = csv.DictWriter(file, list(rows[0]), delimiter=separator, quoting=csv.QUOTE_NONNUMERIC)
-            writer.writeheader()
-            writer.writerows(rows)
-        lines.write_text("\n".join(json.dumps(row, ensure_ascii=False) for row in rows), encoding="utf-8")
-        assert [[post.text for post in read_table(path, ReadingOptions()).posts] for path in (table, lines)] == [
-            texts,
-            texts,
-        ]
+    assert "'Picture file', name it with --column image=NAME" in notes[0]

@@ -1,0 +1,80 @@
+"""Labels in any words, and the votes of several annotators."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from sarcasm_pipeline.core.errors import InputError
+from sarcasm_pipeline.core.posts import NO_LABEL
+from sarcasm_pipeline.core.progress import note
+from sarcasm_pipeline.core.wording import in_a_line, quoted
+from sarcasm_pipeline.data.cells import as_list, as_text
+from sarcasm_pipeline.data.columns import listed, plain_name
+
+_SARCASTIC = ("sarcastic", "sarcasm", "sarc", "ironic", "irony")
+_WORDS = {
+    **dict.fromkeys(("1", "true", "yes", "y", *_SARCASTIC), 1),
+    **dict.fromkeys(("0", "false", "no", "n"), 0),
+    **{f"{denial}{joint}{word}": 0 for denial in ("not", "non", "no") for joint in ("", "_") for word in _SARCASTIC},
+}
+
+
+def understood(value: object) -> int | None:
+    """The label that `value` means without `--positive`."""
+    return _WORDS.get(_plain(value))
+
+
+def _plain(value: object) -> str:
+    return re.sub(r"(?<=^[01])([.,]0+)?(e\+0+)?$|(?<=\d)\.0+$", "", plain_name(value))  # As in 1.0 and 1.00E+00
+
+
+class Labels:
+    """Reads the labels of one table, and then judges them together."""
+
+    def __init__(self, positive: Sequence[str]) -> None:
+        self._positive = {_plain(value): value for value in positive}
+        self._counts: Counter[str] = Counter()
+        self._first_unknown = ""
+        self._ties = 0
+
+    def read(self, cell: Any, where: str) -> int:
+        """A list or an object holds votes, of which more than half must say sarcastic."""
+        given = cell.values() if isinstance(cell, Mapping) else as_list(cell)
+        if not (votes := [vote for one in given if (vote := as_text(one, "label").strip())]):
+            return NO_LABEL
+        self._counts.update(votes)
+        meanings = list(map(self._meaning, votes))
+        if None in meanings and not self._first_unknown:
+            self._first_unknown = f"{where}: the label is {quoted(votes[meanings.index(None)])}"
+        self._ties += 2 * meanings.count(1) == len(votes)
+        return int(2 * meanings.count(1) > len(votes))
+
+    def check(self, source: str) -> None:
+        """Refuse labels that are not understood, and say what was made of the others."""
+        if self._first_unknown:
+            raise InputError(
+                f"{source}, {self._first_unknown}, which sarc does not know. The labels are: "
+                f"{self._with_counts(self._counts)}. Say which are sarcastic with --positive VALUE, once for each, "
+                "and all others count as not. Or write 1 for sarcastic, 0 for not, and nothing for no label."
+            )
+        if self._positive and self._counts:
+            seen = set(map(_plain, self._counts))
+            absent = [value for plain, value in self._positive.items() if plain not in seen]
+            if len(absent) == len(self._positive):
+                raise InputError(
+                    f"No label in {source} is {listed(absent)}, which --positive names. "
+                    f"The labels are: {self._with_counts(self._counts)}."
+                )
+            yes, no = (self._with_counts(v for v in self._counts if self._meaning(v) == label) for label in (1, 0))
+            warning = f" Warning: no label is {listed(absent)}, which --positive names." if absent else ""
+            note(f"Sarcastic: {yes}. Not sarcastic: {no}.{warning}")
+        if self._ties:
+            note(f"The votes on {self._ties:,} posts are tied. Without a majority, they count as not sarcastic.")
+
+    def _meaning(self, value: str) -> int | None:
+        return int(_plain(value) in self._positive) if self._positive else understood(value)
+
+    def _with_counts(self, values: Iterable[str]) -> str:
+        ranked = sorted(values, key=self._counts.__getitem__, reverse=True)
+        return in_a_line([f"{quoted(value)} ({self._counts[value]:,})" for value in ranked])

@@ -1,0 +1,101 @@
+"""Posts in memory. Their libraries are known by what their objects can do, and are never imported for that."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
+
+from sarcasm_pipeline.core.errors import InputError
+from sarcasm_pipeline.core.wording import quoted
+from sarcasm_pipeline.data.columns import ReadingOptions
+from sarcasm_pipeline.data.grids import header_names
+from sarcasm_pipeline.data.objects import object_row, under_one_header, with_nested
+from sarcasm_pipeline.data.rows import Row, Rows
+
+IN_MEMORY = "the table"  # Its name in messages
+# A pandas or Polars DataFrame, a Hugging Face Dataset, an Arrow table, a list of dicts, or a dict of columns or splits
+Table: TypeAlias = Any
+
+
+def is_table(given: object) -> bool:
+    """Whether `given` holds whole posts, unlike a path or a list of texts."""
+    if isinstance(given, list | tuple):
+        return any(isinstance(entry, Mapping) for entry in given)
+    return isinstance(given, Mapping) or any(hasattr(given, mark) for mark in ("columns", "column_names"))
+
+
+def read_in_memory(table: Table, reading: ReadingOptions) -> Rows:
+    if isinstance(table, Mapping):
+        if table and all(map(is_table, table.values())) and not reading.has_content(table):
+            return _read_splits(table, reading)
+        table = _by_row(table)
+    if hasattr(table, "itertuples"):
+        return _read_frame(table, reading)
+    if hasattr(table, "with_format") or hasattr(table, "to_batches"):
+        return _read_arrow(table, reading)
+    if hasattr(table, "to_dicts"):
+        table = table.to_dicts()
+    if not isinstance(table, Sequence) or isinstance(table, str | bytes):
+        raise InputError(
+            f"sarc does not read posts from a {type(table).__name__}. "
+            "Give a file, a DataFrame, a list of dicts or a Hugging Face dataset."
+        )
+
+    def rows() -> Iterator[Row]:
+        for number, entry in enumerate(table, 1):
+            plain = {key: _plain(value) for key, value in entry.items()} if isinstance(entry, Mapping) else entry
+            yield object_row(f"row {number}", plain, reading)
+
+    return under_one_header(rows)
+
+
+def _read_splits(splits: Mapping[str, Table], reading: ReadingOptions) -> Rows:
+    """As `load_dataset` returns them: a table for each split."""
+
+    def rows() -> Iterator[Row]:
+        for split, table in splits.items():
+            for row in read_in_memory(table, reading)[1]:
+                yield Row(f"{quoted(split)}, {row.where}", row.cells | {"split": split}, row.problem)
+
+    return under_one_header(rows)
+
+
+def _by_row(columns: Mapping[str, Any]) -> list[dict[str, Any]]:
+    sized = (column for column in columns.values() if hasattr(column, "__len__"))
+    lengths = [len(column) for column in sized if not isinstance(column, str | bytes | Mapping)]
+    if len(lengths) < len(columns) or len(set(lengths)) > 1:
+        raise InputError("A dict of posts needs a list of the same length under each key. Put one post in a list.")
+    return [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
+
+
+def _read_frame(frame: Any, reading: ReadingOptions) -> Rows:
+    if any(frame.index.names) and set(frame.index.names).isdisjoint(frame.columns):  # As after `set_index("id")`
+        frame = frame.reset_index()
+    names = header_names([str(name).strip() or f"column {number}" for number, name in enumerate(frame.columns, 1)])
+
+    def rows() -> Iterator[Row]:
+        both = zip(*(one.itertuples(index=False, name=None) for one in (frame, frame.isna())), strict=True)
+        for number, (values, missing) in enumerate(both, 1):
+            cells = {n: None if gone else _plain(v) for n, v, gone in zip(names, values, missing, strict=True)}
+            yield Row(f"row {number}", cells)
+
+    return with_nested(names, rows, reading)
+
+
+def _read_arrow(table: Any, reading: ReadingOptions) -> Rows:
+    """As Arrow, a Hugging Face dataset gives its pictures' own bytes, and a bad one does not stop the others."""
+    from sarcasm_pipeline.data.arrow import ROWS_AT_ONCE, read_batches  # Such a table has imported pyarrow.
+
+    def batches() -> Iterator[Any]:
+        if hasattr(table, "with_format"):
+            return table.with_format("arrow").iter(batch_size=ROWS_AT_ONCE)
+        return iter(table.to_batches(ROWS_AT_ONCE))
+
+    if (first := next(batches(), None)) is None:
+        return list(table.column_names or ()), iter(())
+    return read_batches(first.schema, batches, reading, IN_MEMORY)
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's numbers and rows as Python's own, and pandas' missing values as None."""
+    if type(value).__name__ in ("NAType", "NaTType"):
+        return None
+    return value.tolist() if hasattr(value, "dtype") and getattr(value, "ndim", 2) <= 1 else value

@@ -1,21 +1,26 @@
 """The two stages and evaluation as functions. Their arguments are the commands' flags."""
 
 from collections.abc import Mapping, Sequence
+from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
 from sarcasm_pipeline.core.errors import InputError, unknown
 from sarcasm_pipeline.core.posts import SPLITS
 from sarcasm_pipeline.data.columns import ReadingOptions
+from sarcasm_pipeline.data.memory import Table
+from sarcasm_pipeline.data.tables import UNNAMED
 from sarcasm_pipeline.data.text_files import UTF8
+from sarcasm_pipeline.encoders.engines.choice import Compute
 from sarcasm_pipeline.extraction import extract as extraction
+from sarcasm_pipeline.extraction.request import Request
 from sarcasm_pipeline.studies.experiments import score_runs
 from sarcasm_pipeline.studies.requests import Choices, train_and_remember
 from sarcasm_pipeline.training.train import Workspace
 
 
 def extract(
-    data: str | Path,
+    data: str | Path | Table,
     encoders: str | Path | Sequence[str | Path],
     *,
     cache_dir: str | Path = "cache",
@@ -26,26 +31,34 @@ def extract(
     skip_bad_images: bool = False,
     limit: int | None = None,
     tokens: bool = False,
-    precision: Literal["fp32", "int8"] | None = None,
+    precision: Literal["fp32", "bf16", "int8"] | None = None,
     cue_free: bool = False,
     ocr: str | Path | None = None,
+    positive: str | Sequence[str] = (),
+    header: bool = True,
+    name: str = UNNAMED,
+    device: str | None = None,
+    engine: str | None = None,
 ) -> list[Path]:
-    """Encode posts, and return their caches: one for a file, and one for each benchmark in a folder."""
+    """Encode posts, and return their caches: one for a file, and one for each benchmark in a folder.
+
+    `data` may also be a DataFrame, a list of dicts or a Hugging Face dataset. Its cache then gets `name`.
+    """
     _require("image_source", image_source, ("pixels", "tags", "none"))
-    _require("precision", precision or "fp32", ("fp32", "int8"))
     if not (names := [str(one) for one in _listed(encoders)]) or (limit is not None and limit < 1):
         raise InputError("Name one encoder or more, and give a limit of 1 or more, or none.")
-    request = extraction.Request(
+    request = Request(
         names,
-        Path(data),
+        Path(data) if isinstance(data, str | PathLike) else data,
+        name,
         cache_dir=Path(cache_dir),
         image_dir=Path(image_dir) if image_dir else None,
         image_source=image_source,
-        reading=ReadingOptions(columns or {}, encoding),
+        reading=ReadingOptions(columns or {}, encoding, [positive] if isinstance(positive, str) else positive, header),
         skip_bad_images=skip_bad_images,
         limit=limit,
         tokens=tokens,
-        precision=precision,
+        compute=Compute(device, engine, precision),
         cue_free=cue_free,
         ocr=Path(ocr) if ocr else None,
     )
@@ -62,13 +75,14 @@ def train(
     settings: Mapping[str, bool | int | float | str] | None = None,
     roles: Mapping[str, str] | None = None,
     runs_dir: str | Path = "runs",
+    device: str | None = None,
 ) -> Path:
     """Train a head, or find that it has been trained, and return the run's folder."""
     if not 0 <= seed < 2**32:
         raise InputError(f"The seed is {seed}, and must be from 0 to {2**32 - 1}.")
     recipe = Choices(preset, settings or {}, roles or {}).recipe(head)
     return train_and_remember(
-        recipe, Path(cache), int(seed), Workspace(Path(runs_dir)), Path(out) if out else None
+        recipe, Path(cache), int(seed), Workspace(Path(runs_dir), device=device), Path(out) if out else None
     ).run.path
 
 

@@ -9,7 +9,7 @@ import torch
 import transformers as tf
 
 from sarcasm_pipeline.data import synthetic
-from sarcasm_pipeline.encoders.checkpoints import POOLING
+from sarcasm_pipeline.encoders.families import FAMILIES
 
 CORPUS = [
     *(mood for moods in synthetic.MOODS.values() for mood in moods),
@@ -84,4 +84,4 @@ def model(folder, model_type):
     folder.mkdir()
     if model_type in ("clip", "siglip"):
         return {"clip": clip, "siglip": siglip}[model_type](folder)
-    return (text_model if "text" in POOLING[model_type] else image_model)(folder, model_type)
+    return (text_model if "text" in FAMILIES[model_type].towers else image_model)(folder, model_type)

@@ -6,6 +6,7 @@ import sys
 import click
 
 from sarcasm_pipeline.cli import audit, inference, pipeline, studies, upkeep
+from sarcasm_pipeline.core.progress import notes_to_standard_error
 from sarcasm_pipeline.core.version import VERSION
 
 COMMANDS = [
@@ -23,5 +24,6 @@ def main() -> None:
     Frozen encoders run once (extract). Light heads then train on the cached features (train) and are
     scored (eval). A run then scores new posts (predict). Start with `sarc demo`.
     """
+    notes_to_standard_error()
     if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows cannot take `→` or a post's emoji.
         sys.stdout.reconfigure(errors="replace")

@@ -12,9 +12,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from sarcasm_pipeline.cli import options
+from sarcasm_pipeline.cli.compute import compute_flags
 from sarcasm_pipeline.cli.output import Reply, command
 from sarcasm_pipeline.cli.reading import reading_flags
 from sarcasm_pipeline.core.errors import SarcError
+from sarcasm_pipeline.core.posts import Post
 from sarcasm_pipeline.core.wording import printable
 
 if TYPE_CHECKING:
@@ -30,23 +32,45 @@ def _runs(function: options.Function) -> options.Function:
     @options.precision_target
     @options.own_head
     @click.option("--encoder", "encoders", multiple=True, type=options.PATH, help="Where a local encoder is now.")
+    @compute_flags(["fp32"], "On CUDA, use fp32 also where the run's features were made in fp16.")
     @functools.wraps(function)
     def call(
-        runs: tuple[Path], precision_target: float | None, head: str | None, encoders: tuple[Path], **rest: Any
+        runs: tuple[Path],
+        precision_target: float | None,
+        head: str | None,
+        encoders: tuple[Path],
+        compute: Any,
+        **rest: Any,
     ) -> Any:
         from sarcasm_pipeline.inference.ensemble import EnsembleChoice
 
-        return function(choice=EnsembleChoice(runs, head, encoders, precision_target), **rest)
+        return function(choice=EnsembleChoice(runs, head, encoders, precision_target, compute), **rest)
 
     return call
 
 
 def _one_post(function: options.Function) -> options.Function:
-    text = click.option("--text", default="", help="The post's text.")
-    image = click.option("--image", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="Its picture.")
-    tags = click.option("--tags", default="", help="Words for its picture, if the run was trained on image tags.")
-    ocr = click.option("--ocr-text", default="", help="The text inside its picture, if the run was trained with that.")
-    return text(image(tags(ocr(function))))
+    """Add the flags that give one post. The command gets it as `post`, or None."""
+
+    @click.option("--text", default="", help="The post's text.")
+    @click.option(
+        "--image",
+        "images",
+        multiple=True,
+        type=click.Path(exists=True, dir_okay=False),
+        help="Its picture. Repeat for more.",
+    )
+    @click.option("--context", multiple=True, help="The post that it replies to. Repeat for a thread, oldest first.")
+    @click.option("--tags", default="", help="Words for its picture, if the run was trained on image tags.")
+    @click.option("--ocr-text", default="", help="The text inside its picture, if the run was trained with that.")
+    @functools.wraps(function)
+    def call(text: str, images: tuple[str], context: tuple[str], tags: str, ocr_text: str, **rest: Any) -> Any:
+        from sarcasm_pipeline.inference.given import post_from
+
+        given = text or images or context or tags or ocr_text
+        return function(post=post_from(text, images, tags, ocr_text, context) if given else None, **rest)
+
+    return call
 
 
 @command("predict")
@@ -60,10 +84,7 @@ def _one_post(function: options.Function) -> options.Function:
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Write to this .csv or .jsonl file.")
 def predict(
     choice: "EnsembleChoice",
-    text: str,
-    image: Path | None,
-    tags: str,
-    ocr_text: str,
+    post: Post | None,
     data: Path | None,
     image_dir: Path | None,
     ocr: Path | None,
@@ -75,35 +96,38 @@ def predict(
 
     A row that cannot be scored gets an error in its place, and the others go on.
     """
-    if bool(data) == bool(text or image or tags or ocr_text):
+    if bool(data) == bool(post):
         raise click.UsageError("Give either --data FILE, or one post with --text and --image.")
     if not data and (ocr or executor.remote):
         raise click.UsageError("--ocr, --workers and --ray-address go with --data. One post takes --ocr-text.")
     from sarcasm_pipeline.data.ocr import read_ocr
+    from sarcasm_pipeline.data.predictions import OWN_COLUMNS
     from sarcasm_pipeline.data.tables import open_table
-    from sarcasm_pipeline.inference import files
+    from sarcasm_pipeline.inference import files, rows
+    from sarcasm_pipeline.inference.ensemble import Ensemble
 
     file = open_table(data, reading, image_dir) if data else None
     if out:
         files.check_destination(out, file.path if file else None)
     as_json = click.get_current_context().params["as_json"]
-    predictions: Iterable[files.Prediction]
+    choice = choice.settled()
+    predictions: Iterable[rows.Prediction] = []
     if file:
         inside = read_ocr(ocr, reading.encoding) if ocr else None
-        predictions = files.score_file(choice, file, inside, executor, show_progress=bool(out or as_json))
-    else:
-        ensemble = choice.open()
-        predictions = [{"id": "1", **ensemble.judge(ensemble.read(text, image, tags, ocr_text)), "error": None}]
+        predictions = rows.score_file(choice, file, inside, executor, show_progress=bool(out or as_json))
+    elif post:
+        ensemble = Ensemble(choice)
+        predictions = [{"id": "1", **verdict, "error": None} for verdict in ensemble.judge([ensemble.read(post)])]
     if as_json:
         predictions = list(predictions)
     if out:
-        columns = files.passed_through(file).values() if file else ()
-        files.write_predictions(out, [*files.OWN_COLUMNS, *columns], predictions)
+        columns = rows.passed_through(file).values() if file else ()
+        files.write_predictions(out, [*OWN_COLUMNS, *columns], predictions)
     elif not as_json:
         stdout = sys.stdout  # An executor on Ray redirects it.
         for number, prediction in enumerate(predictions):
             click.echo(("" if number else f"probability  {'verdict':13}  id\n") + _line(prediction), stdout)
-    return Reply({"predictions": predictions, "threshold": choice.threshold()}, [str(out)] if out else [])
+    return Reply({"predictions": predictions, "threshold": choice.threshold}, [str(out)] if out else [])
 
 
 def _line(prediction: dict[str, Any]) -> str:
@@ -118,24 +142,21 @@ def _line(prediction: dict[str, Any]) -> str:
 @_runs
 @_one_post
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Draw a heat map into this .png file.")
-def explain(
-    choice: "EnsembleChoice", text: str, image: Path | None, tags: str, ocr_text: str, out: Path | None
-) -> Reply:
+def explain(choice: "EnsembleChoice", post: Post | None, out: Path | None) -> Reply:
     """Show which side, words and picture regions move a post's score."""
-    if not (text or image or tags):
+    if not post:
         raise click.UsageError("Give a post with --text and --image.")
-    if out and (out.suffix.lower() != ".png" or (image and out.exists() and out.samefile(image))):
+    if out and (out.suffix.lower() != ".png" or (out.exists() and any(out.samefile(p.path) for p in post.pictures))):
         raise click.UsageError("--out must end in .png, and must not be the post's own picture.")
     from sarcasm_pipeline.cli.descriptions import explanation_summary
+    from sarcasm_pipeline.inference.ensemble import Ensemble, decoded
     from sarcasm_pipeline.inference.explain import explain
 
-    ensemble = choice.open()
-    post = ensemble.read(text, image, tags, ocr_text)
-    explanation = explain(ensemble, post)
+    explanation = explain(Ensemble(choice), post)
     if out:
         from sarcasm_pipeline.inference.heat_map import draw_explanation
 
-        draw_explanation(explanation, post.views.get("pixels"), out)
+        draw_explanation(explanation, decoded(post.pictures), out)
     return Reply(explanation, [*explanation_summary(explanation), *([f"\n{out}"] if out else [])])
 
 
@@ -154,5 +175,5 @@ def serve(choice: "EnsembleChoice", host: str, port: int) -> Reply:
         click.echo(json.dumps({"url": url}) if as_json else f"Serving at {url}  (Ctrl-C stops it)")
 
     with suppress(KeyboardInterrupt):
-        serve(choice.open, host, port, announce)
+        serve(choice, host, port, announce)
     return Reply(None, [])

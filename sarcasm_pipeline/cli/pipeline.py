@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from sarcasm_pipeline.cli import options
+from sarcasm_pipeline.cli.compute import compute_flags
 from sarcasm_pipeline.cli.output import Reply, command
 from sarcasm_pipeline.cli.reading import reading_flags
 from sarcasm_pipeline.core.protocols import BENCHMARKS
@@ -22,7 +23,8 @@ if TYPE_CHECKING:
     multiple=True,
     required=True,
     metavar="NAME",
-    help="clip-l14-336, clip-b32, siglip-b16, bert-base, resnet50, minilm, a hub id or a folder. Repeat for more.",
+    help="clip-l14-336, clip-b32, siglip-b16, siglip2-b16, resnet50, bert-base, minilm, e5-small, multilingual, "
+    "a hub id or a folder. Repeat for more.",
 )
 @click.option("--data", type=options.PATH, default="data", help="The benchmarks' folder, or a file of posts.")
 @click.option("--dataset", type=click.Choice(list(BENCHMARKS), case_sensitive=False), help="Only this benchmark.")
@@ -37,10 +39,9 @@ if TYPE_CHECKING:
 @click.option("--skip-bad-images", is_flag=True, help="Leave out posts with missing or unreadable pictures.")
 @click.option("--limit", type=options.COUNT, metavar="N", help="A seeded, stratified N posts of each split.")
 @click.option("--tokens", is_flag=True, help="Also keep each token's state, and a 4×4 grid of image patches.")
-@click.option(
-    "--precision",
-    type=click.Choice(["fp32", "int8"], case_sensitive=False),
-    help="int8 is faster on a CPU, and slightly less exact.  [default: fp16 on CUDA, else fp32]",
+@compute_flags(
+    ["fp32", "bf16", "int8"],
+    "bf16 and int8 are faster on a CPU, and slightly less exact.  [default: fp16 on CUDA, else fp32]",
 )
 @click.option("--cue-free", is_flag=True, help="Also encode each text without its hashtags and emoji.")
 @options.ocr
@@ -48,7 +49,8 @@ if TYPE_CHECKING:
 @options.workers
 def extract(**request: Any) -> Reply:
     """Run frozen encoders over posts, into a cache."""
-    from sarcasm_pipeline.extraction.extract import Request, extract
+    from sarcasm_pipeline.extraction.extract import extract
+    from sarcasm_pipeline.extraction.request import Request
 
     done = extract(Request(**request))
     caches = [str(path) for path in done.caches]

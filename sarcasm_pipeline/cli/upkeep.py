@@ -65,4 +65,19 @@ def export(cache: Path, stream: str, out: Path) -> Reply:
     return Reply(asdict(done), [f"Wrote {done.rows:,} rows of {done.width:,}.{without}", done.features, done.ids])
 
 
-cache = click.Group("cache", [verify, prune, export], help="Verify, prune or export a cache.")
+@command("import")
+@click.option("--cache", required=True, type=options.PATH, help="The .h5 file that `extract` wrote.")
+@click.option("--stream", required=True, metavar="MODEL:VIEW", help="A name for them, such as llava:pixels.")
+@click.option("--from", "features", required=True, type=options.PATH, help="X.npy, with its rows' ids in X.ids.npy.")
+def import_features(cache: Path, stream: str, features: Path) -> Reply:
+    """Add features from any model, in the form that `export` writes."""
+    from sarcasm_pipeline.store.imports import import_stream
+    from sarcasm_pipeline.store.index import read_cache
+
+    done = import_stream(read_cache(cache), stream, features)
+    without = f" {done.posts_without:,} posts lack this side, and have no row." if done.posts_without else ""
+    use = f"To train on them, give a role the stream, as in --role text={done.stream} or --role image={done.stream}."
+    return Reply(asdict(done), [f"Added {done.stream}: {done.rows:,} rows of {done.width:,}.{without}", use])
+
+
+cache = click.Group("cache", [verify, prune, export, import_features], help="Verify, prune, export or import.")

@@ -30,13 +30,14 @@ def default_precision(device: torch.device) -> str:
     return "fp16" if device.type == "cuda" else "fp32"
 
 
-def autocast(device: torch.device, precision: str = "fp16") -> torch.autocast:
-    return torch.autocast(device.type, dtype=torch.float16, enabled=precision == default_precision(device) == "fp16")
+def autocast(device: torch.device) -> torch.autocast:
+    """For heads."""
+    return torch.autocast(device.type, dtype=torch.float16, enabled=device.type == "cuda")
 
 
 def to_device(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     """Copy through pinned memory, so that the host need not wait for the device."""
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
 
 def free_memory(device: torch.device) -> int:

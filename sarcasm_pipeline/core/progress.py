@@ -1,5 +1,6 @@
-"""Notes and progress bars, all on standard error."""
+"""Notes, which go through `logging`, and progress bars."""
 
+import logging
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -9,15 +10,37 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
+from sarcasm_pipeline.core.wording import printable
+
 _SECONDS_BETWEEN_LINES = 15
 _collecting: list[list[str]] = []
+_LOGGER = logging.getLogger("sarcasm_pipeline")
+
+
+class _StandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(*map(printable, record.getMessage().split("\n")), sep="\n", file=sys.stderr, flush=True)
+
+
+_STANDARD_ERROR = _StandardError()
+
+
+def notes_to_standard_error() -> None:
+    """For the command line, whatever logging its libraries set up."""
+    _LOGGER.addHandler(_STANDARD_ERROR)
+    _LOGGER.setLevel(logging.INFO)
+    _LOGGER.propagate = False
 
 
 def note(message: str) -> None:
+    """Logged as a warning if it starts with that word. A program that has set up no logging sees it all the same."""
+    level = logging.WARNING if message.startswith("Warning") else logging.INFO
     if _collecting:
         _collecting[-1].append(message)
-    else:
-        print(message, file=sys.stderr, flush=True)
+    elif _LOGGER.hasHandlers():
+        _LOGGER.log(level, message)
+    elif level >= _LOGGER.level:
+        _STANDARD_ERROR.emit(logging.makeLogRecord({"msg": message}))
 
 
 @contextmanager
@@ -53,7 +76,7 @@ def progress(title: str, total: int | None, unit: str, shown: bool = True) -> It
             done += count
             if console.is_terminal:
                 bar.update(task, completed=done, status=status())
-            elif shown and (done == total or time.monotonic() - logged > _SECONDS_BETWEEN_LINES):
+            elif shown and count and (done == total or time.monotonic() - logged > _SECONDS_BETWEEN_LINES):
                 logged = time.monotonic()
                 note(f"{title}  {status()}")
 

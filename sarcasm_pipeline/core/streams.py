@@ -8,7 +8,8 @@ from sarcasm_pipeline.core.files import json_digest
 from sarcasm_pipeline.core.views import View
 
 LOCAL = "local folder"  # Stands for the checkpoint's id: a folder is known by its files, wherever it lies.
-INT8_SUFFIX = "-int8"
+IMPORTED = "imported"  # Stands there for features that another program made.
+PRECISIONS = ("fp32", "fp16", "bf16", "int8")
 THIRDS = "masked means at 1/3, 2/3 and all of the depth"
 TOKEN_STATES = "last-layer token states"
 GRID = 4
@@ -25,18 +26,28 @@ class Fingerprint:
     preprocessing: str
     pooling: str
     precision: str
+    engine: str = ""  # Only where the engine changes the numbers
 
     @property
     def digest(self) -> str:
-        return json_digest(asdict(self))[:16]
+        return json_digest({name: of for name, of in asdict(self).items() if of or name != "engine"})[:16]
 
     @property
     def tokens(self) -> bool:
         return self.pooling in (TOKEN_STATES, PATCH_GRID)
 
     @property
-    def int8(self) -> bool:
-        return self.precision == "int8"
+    def imported(self) -> bool:
+        return self.checkpoint == IMPORTED
+
+    @property
+    def suffix(self) -> str:
+        """In int8 or bf16 an encoder has other features, and so this is added to its name."""
+        return f"-{self.precision}" if self.precision in ("int8", "bf16") else ""
+
+    def prepared_as(self, other: Self) -> Self:
+        """The same model, with the preprocessing and the engine of `other`."""
+        return replace(self, preprocessing=other.preprocessing, engine=other.engine)
 
     @property
     def layers(self) -> int:

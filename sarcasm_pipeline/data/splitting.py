@@ -1,6 +1,7 @@
 """Split posts that came without splits, so that no text or picture is on two sides."""
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,49 +9,70 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from sarcasm_pipeline.core.files import json_digest
-from sarcasm_pipeline.core.posts import Dataset, Post, content_key
+from sarcasm_pipeline.core.posts import SPLITS, UNLABELLED, Dataset, Post, content_key
 
 HELD_OUT = 0.15  # The share of valid, and of test
 _SMALL_GROUP = 4
 
 
-def assign_splits(dataset: Dataset) -> Dataset:
-    """70/15/15 within each label. Posts need their picture keys.
+def assign_splits(dataset: Dataset, earlier: Sequence[Post] = ()) -> Dataset:
+    """70/15/15 within each label, for the labelled posts. They need their picture keys.
 
-    Groups are ordered by a hash of their content. So the split ignores the file's order, and most posts
-    keep theirs when others are added.
+    A post that was among the `earlier` ones keeps its split, whatever its label is now. The others are ordered
+    by a hash of their content, so the split ignores the file's order.
     """
-    posts = dataset.posts
+    posts = [post for post in dataset.posts if post.split != UNLABELLED]
+    before = _earlier_splits(posts, earlier)
+    splits: dict[int, str] = {}
     strata = defaultdict(list)
-    for rows in _groups(dataset):
+    for rows in _groups(posts):
         order = json_digest(min(_contents(posts[row]) for row in rows))
         strata[2 * sum(posts[row].label for row in rows) > len(rows)].append((order, rows))
-    splits: dict[int, str] = {}
+        # A new post can join two groups. What a run may have learnt from is then never tested on.
+        if known := {split for row in rows for split in before[row]}:
+            splits |= dict.fromkeys(rows, min(known, key=SPLITS.index))
     for groups in strata.values():
-        quota = max(1, round(HELD_OUT * sum(len(rows) for _, rows in groups)))
-        left = deque(rows for _, rows in sorted(groups))
-        # From opposite ends, so that new posts never move one between valid and test.
+        had = Counter(splits.get(row) for _, rows in groups for row in rows)
+        quota = max(1, round(HELD_OUT * had.total()))
+        left = deque(rows for _, rows in sorted(groups) if rows[0] not in splits)
         for split, take in (("valid", left.popleft), ("test", left.pop)):
-            room = quota
-            while room > 0 and len(left) > 1:
+            room = quota - had[split]
+            while room > 0 and len(left) > (not had["train"]):
                 if len(rows := take()) <= max(quota, _SMALL_GROUP):  # A larger one would swamp the split: it trains.
                     splits |= dict.fromkeys(rows, split)
                     room -= len(rows)
-    return replace(dataset, posts=[replace(post, split=splits.get(row, "train")) for row, post in enumerate(posts)])
+    split_posts = (replace(post, split=splits.get(row, "train")) for row, post in enumerate(posts))
+    return replace(dataset, posts=[post if post.split == UNLABELLED else next(split_posts) for post in dataset.posts])
+
+
+def _earlier_splits(posts: Sequence[Post], earlier: Sequence[Post]) -> list[set[str]]:
+    """For each post: by its content or, if that was edited, by its id. Ids may be only the numbers of rows."""
+    present = {key for post in posts for key in _contents(post)}
+    by_content, edited = defaultdict(set), {}
+    for post in earlier:
+        if post.split in SPLITS:
+            for key in (keys := _contents(post)):
+                by_content[key].add(post.split)
+            if present.isdisjoint(keys):
+                edited[post.id] = {post.split}
+    return [
+        {s for key in _contents(post) for s in by_content.get(key, ())} or edited.get(post.id, set()) for post in posts
+    ]
 
 
 def _contents(post: Post) -> tuple[str, ...]:
-    """What ties a post to others: its text in any letter case, and its picture's bytes or else its path."""
+    """What ties a post to others: its text in any letter case, and its pictures' bytes or else their paths."""
     text = post.words().casefold()
-    picture = post.picture_key or " ".join(map(str, post.pictures))
-    return tuple(key for key in (text and content_key(text.encode()), picture) if key) or (f"id {post.id}",)
+    keys = [text and content_key(text.encode()), post.picture_key or " ".join(map(str, post.pictures))]
+    return tuple(filter(None, keys)) or (f"id {post.id}",)
 
 
-def _groups(dataset: Dataset) -> list[list[int]]:
-    """The rows of posts that share a text or a picture, directly or through others."""
+def _groups(posts: Sequence[Post]) -> list[list[int]]:
+    """The rows of posts that share a text or any picture, directly or through others."""
     first: dict[str, int] = {}
-    links = [(row, first.setdefault(key, row)) for row, post in enumerate(dataset.posts) for key in _contents(post)]
-    graph = coo_array((np.ones(len(links)), tuple(zip(*links, strict=True))), shape=(len(dataset.posts),) * 2)
+    ties = ((row, key) for row, post in enumerate(posts) for key in (*_contents(post), *map(str, post.pictures)))
+    links = [(row, first.setdefault(key, row)) for row, key in ties]
+    graph = coo_array((np.ones(len(links)), tuple(zip(*links, strict=True))), shape=(len(posts),) * 2)
     groups = defaultdict(list)
     for row, group in enumerate(connected_components(graph, directed=False)[1]):
         groups[group].append(row)

@@ -1,13 +1,15 @@
-"""Add streams of texts to a cache from the posts that it holds, without the files that it was made from."""
+"""Add streams to a cache from the posts that it holds, without the file that it was made from."""
 
 from collections.abc import Iterable
 from dataclasses import replace
 
-from sarcasm_pipeline.core.device import default_precision
+from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.streams import Stream
+from sarcasm_pipeline.encoders.engines.choice import Compute
+from sarcasm_pipeline.extraction.encode import run_jobs
 from sarcasm_pipeline.extraction.jobs import place_streams, plan_jobs
-from sarcasm_pipeline.extraction.plan import at_precision
+from sarcasm_pipeline.extraction.plan import as_encoded_here
 from sarcasm_pipeline.store.index import Cache, add_streams
 from sarcasm_pipeline.store.leases import leased_shard_sets
 from sarcasm_pipeline.workers.executor import Executor
@@ -15,18 +17,15 @@ from sarcasm_pipeline.workers.executor import Executor
 
 def extend_cache(cache: Cache, wanted: Iterable[Stream], executor: Executor, device: str | None = None) -> None:
     """Encodes those that it lacks, writes the index, and adds them to `cache` itself."""
-    if not (streams := [stream for stream in dict.fromkeys(wanted) if stream not in cache.streams]):
+    if not (missing := [stream for stream in dict.fromkeys(wanted) if stream not in cache.streams]):
         return
-    from sarcasm_pipeline.extraction.encode import run_jobs  # Importing transformers takes seconds.
-
-    dataset, folder = cache.dataset, cache.path.parent
-    note(f"Adding {', '.join(stream.name for stream in streams)} to {cache.path}.")
+    dataset, folder, compute = cache.dataset, cache.path.parent, Compute(device)
+    note(f"Adding {', '.join(stream.name for stream in missing)} to {cache.path}.")
     with leased_shard_sets(folder) as shard_sets:
-        streams = [
-            at_precision(stream, dataset, default_precision(executor.device(device)), shard_sets) for stream in streams
-        ]
-        if jobs := [job for job in plan_jobs([dataset], {dataset.name: streams}, shard_sets) if job.contents]:
-            list(run_jobs(jobs, executor, folder))
+        streams = [as_encoded_here(one, dataset, compute, executor.device(device), shard_sets) for one in missing]
+        for done in run_jobs(plan_jobs([dataset], {dataset.name: streams}, shard_sets), executor, compute, folder):
+            for picture, reason in done.bad.values():
+                raise InputError(f"The picture {picture} cannot be read: {reason}. Run `sarc extract` again.")
         placements = place_streams(dataset, streams, shard_sets)
         add_streams(replace(cache, streams=placements))
-    cache.streams.update(placements)
+    cache.streams.update(zip(missing, placements.values(), strict=True))

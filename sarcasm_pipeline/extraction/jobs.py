@@ -30,7 +30,7 @@ class Job:
 
     stream: Stream  # The first that it serves. The others differ only in their view and pooling.
     keys: np.ndarray
-    contents: list[Any]  # For each key, a text or a `Picture`
+    contents: list[Any]  # For each key, a text or a post's pictures
     lacking: dict[ShardSet, np.ndarray]  # Which of the keys each shard set is to get
     reused: int = 0
 
@@ -98,6 +98,6 @@ def _job(needs: Sequence[tuple[Dataset, Stream]], shard_sets: ShardSets) -> Job:
     for place, need in zip(first[new], np.searchsorted(starts, first[new], side="right") - 1, strict=True):
         dataset, stream = needs[need]
         post = dataset.posts[place - starts[need]]
-        contents.append(post.pictures[0] if stream.view == View.PIXELS else post.words(stream.view))
+        contents.append(post.content(stream.view))
     reused = int((~new & (keys != b"")).sum())
     return Job(needs[0][1], keys[new], contents, {shard_set: rows[new] for shard_set, rows in lacking.items()}, reused)

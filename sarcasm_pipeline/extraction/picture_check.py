@@ -1,11 +1,11 @@
 """Key every picture by its bytes, and find the bad ones before a model loads."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from sarcasm_pipeline.core.errors import InputError, listing
-from sarcasm_pipeline.core.files import write_text
+from sarcasm_pipeline.core.files import atomic, write_text
 from sarcasm_pipeline.core.posts import Dataset, Picture, Post, Skipped, content_key, pictures_key
 from sarcasm_pipeline.core.progress import note, progress
 from sarcasm_pipeline.core.threads import map_ahead
@@ -13,6 +13,27 @@ from sarcasm_pipeline.data.pictures import BadPicture, check_picture, read_pictu
 from sarcasm_pipeline.data.sources import FETCH_ADVICE, PUBLISHED_COUNTS
 
 _LISTED = 20
+
+Fault = tuple[Picture, str]  # A bad picture, and why it is so
+
+
+def with_pictures_on_disk(dataset: Dataset, cache_dir: Path) -> Dataset:
+    """An index holds only places, so a picture that came as bytes is written into the cache folder."""
+
+    def placed(picture: Picture) -> Picture:
+        if not picture.data or picture.row >= 0:
+            return replace(picture, data=b"")
+        path = cache_dir.resolve() / "pictures" / content_key(picture.data)
+        if not path.is_file() or path.read_bytes() != picture.data:
+            with atomic(path) as scratch:
+                scratch.write_bytes(picture.data)
+        return Picture(str(path))
+
+    def on_disk(post: Post) -> Post:
+        inline = any(picture.data for picture in post.pictures)
+        return replace(post, pictures=tuple(map(placed, post.pictures))) if inline else post
+
+    return replace(dataset, posts=list(map(on_disk, dataset.posts)))
 
 
 def key_pictures(datasets: Sequence[Dataset], sound: Container[str] | None) -> tuple[list[Dataset], dict[Picture, str]]:
@@ -48,12 +69,14 @@ def key_pictures(datasets: Sequence[Dataset], sound: Container[str] | None) -> t
     return [replace(dataset, posts=list(map(keyed, dataset.posts))) for dataset in datasets], bad
 
 
-def without_bad_pictures(dataset: Dataset, bad: Mapping[Picture, str], skip: bool, cache_dir: Path) -> Dataset:
+def without_bad_pictures(
+    dataset: Dataset, fault: Callable[[Post], Fault | None], skip: bool, cache_dir: Path
+) -> Dataset:
     """Move the posts with bad pictures to the skipped ones if the user asked for that, or else stop."""
-    faulty = [(post, one) for post in dataset.posts for one in [p for p in post.pictures if p in bad][:1]]
+    faulty = [(post, *found) for post in dataset.posts if (found := fault(post))]
     if not faulty:
         return dataset
-    lines = [f"post {post.id}: {picture}: {bad[picture]}" for post, picture in faulty]
+    lines = [f"post {post.id}: {picture}: {reason}" for post, picture, reason in faulty]
     report = (
         f"{len(faulty):,} of the {len(dataset.posts):,} posts in {dataset.name} have a missing or unreadable "
         f"picture:\n{listing(lines, _LISTED)}"
@@ -72,7 +95,5 @@ def without_bad_pictures(dataset: Dataset, bad: Mapping[Picture, str], skip: boo
             f"{report}\nMend them, name their folder with --image-dir, or leave those posts out with --skip-bad-images."
         )
     note(f"{report}\nSkipping them.")
-    skipped = [*dataset.skipped, *(Skipped(post.id, post.split, bad[picture]) for post, picture in faulty)]
-    return replace(
-        dataset, posts=[post for post in dataset.posts if bad.keys().isdisjoint(post.pictures)], skipped=skipped
-    )
+    skipped = [*dataset.skipped, *(Skipped(post.id, post.split, reason) for post, _, reason in faulty)]
+    return replace(dataset, posts=[post for post in dataset.posts if not fault(post)], skipped=skipped)

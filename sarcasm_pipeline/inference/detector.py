@@ -1,15 +1,26 @@
 """The public way to score new posts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
-from sarcasm_pipeline.core.errors import InputError
-from sarcasm_pipeline.encoders.live import Prepared
-from sarcasm_pipeline.inference.ensemble import AnyPicture, Ensemble
+from sarcasm_pipeline.core.errors import InputError, unknown
+from sarcasm_pipeline.core.progress import note
+from sarcasm_pipeline.data.columns import ReadingOptions
+from sarcasm_pipeline.data.memory import Table, is_table
+from sarcasm_pipeline.data.picture_cells import AnyPicture
+from sarcasm_pipeline.data.tables import open_table
+from sarcasm_pipeline.encoders.engines.choice import Compute
+from sarcasm_pipeline.inference.ensemble import Ensemble, EnsembleChoice, ReadPost
+from sarcasm_pipeline.inference.explain import explain
+from sarcasm_pipeline.inference.given import post_from
+from sarcasm_pipeline.inference.rows import RowWorker
+
+Pictures = AnyPicture | Sequence[AnyPicture] | None
+Context = str | Sequence[str] | None
 
 
 class Detector:
@@ -26,14 +37,17 @@ class Detector:
         precision_target: float | None = None,
         head: str | None = None,
         encoders: Sequence[str | Path] = (),
+        device: str | None = None,
+        engine: str | None = None,
     ) -> Self:
         """Open a run's folder, or several as an ensemble. No cache is needed.
 
         `precision_target` picks `threshold` on the validation posts. `head` names the file of a head of your
         own again, as `file.py:Class`. `encoders` are the new places of encoders that came from local folders.
         """
-        runs = [run] if isinstance(run, str | PathLike) else run
-        return cls(Ensemble([Path(one) for one in runs], head, [Path(one) for one in encoders], precision_target))
+        runs = [Path(one) for one in ([run] if isinstance(run, str | PathLike) else run)]
+        folders = [Path(one) for one in encoders]
+        return cls(Ensemble(EnsembleChoice(runs, head, folders, precision_target, Compute(device, engine))))
 
     @property
     def threshold(self) -> float:
@@ -42,49 +56,88 @@ class Detector:
 
     def predict_proba(
         self,
-        texts: Sequence[str | None] | None,
-        images: Sequence[AnyPicture | None] | None = None,
+        texts: Sequence[str | None] | Table | None,
+        images: Sequence[Pictures] | None = None,
         *,
         tags: Sequence[str | None] | None = None,
         ocr: Sequence[str | None] | None = None,
+        context: Sequence[Context] | None = None,
+        columns: Mapping[str, str] | None = None,
+        image_dir: str | Path | None = None,
+        errors: Literal["raise", "nan"] = "raise",
     ) -> np.ndarray:
         """Each post's probability of being sarcastic, of shape [posts].
 
-        A picture is a path, a file's bytes or a PIL image. None stands for a side that a post lacks. `tags`
-        are for a run that was trained on image tags, and `ocr` for one that also reads the text inside pictures.
+        Give a list for each part of the posts, with None where a post lacks it. A picture is a path, a file's bytes
+        or a PIL image, and a post may have a list of them. `context` is a text, or a thread with its oldest post
+        first. `tags` are for a run that was trained on image tags, and `ocr` for one that reads text inside pictures.
+
+        Or give only a table: a DataFrame, a list of dicts or a Hugging Face dataset, with `columns` and `image_dir`.
+
+        With `errors="nan"`, a post that cannot be scored gets NaN and a warning, and the others go on.
         """
-        if any(isinstance(column, AnyPicture) for column in (texts, images, tags, ocr)):
-            raise InputError("Give lists, also for one post: predict_proba([text], [image]).")
-        given = [None if column is None else list(column) for column in (texts, images, tags, ocr)]
-        count = max((len(column) for column in given if column is not None), default=0)
-        columns: list[Any] = [[None] * count if column is None else column for column in given]
-        if len(set(map(len, columns))) > 1:
-            raise InputError("The texts, images, tags and ocr differ in number. Put None where a post lacks one.")
-
-        def prepare(item: tuple[int, tuple[Any, ...]]) -> Prepared:
-            number, given = item
-            text, image, *words = (None if isinstance(value, float) and np.isnan(value) else value for value in given)
-            try:
-                if not isinstance(image, AnyPicture | None) or not all(
-                    isinstance(v, str | None) for v in (text, *words)
-                ):
-                    raise InputError("Give a text as a str, and a picture as a path, bytes or a PIL image.")
-                picture = None if image == "" else image
-                return self._ensemble.read(text or "", picture, *(one or "" for one in words)).prepared
-            except InputError as error:
-                raise InputError(f"Post {number}: {error}") from None
-
-        batches = self._ensemble.in_batches(prepare, enumerate(zip(*columns, strict=True)))
-        scored = [self._ensemble.score(posts).probabilities for posts in batches]
-        return np.concatenate(scored or [np.empty(0)])
+        if errors not in ("raise", "nan"):
+            raise unknown("value of errors:", str(errors), ("raise", "nan"))
+        if not is_table(texts):
+            if columns or image_dir:
+                raise InputError("`columns` and `image_dir` go with a table of posts. With lists, give whole paths.")
+            outcomes = self._of_lists([texts, images, tags, ocr, context])
+        elif all(column is None for column in (images, tags, ocr, context)):
+            outcomes = self._of_table(texts, ReadingOptions(columns or {}), Path(image_dir) if image_dir else None)
+        else:
+            raise InputError("A table holds whole posts. Put the pictures, tags, ocr and context into its columns.")
+        probabilities = []
+        for outcome in outcomes:
+            if isinstance(outcome, str):
+                if errors == "raise":
+                    raise InputError(f'{outcome} With errors="nan", the other posts are scored all the same.')
+                note(f"Warning: {outcome}")
+            probabilities.append(np.nan if isinstance(outcome, str) else outcome)
+        return np.array(probabilities, dtype=np.float64)
 
     def predict(
-        self,
-        texts: Sequence[str | None] | None,
-        images: Sequence[AnyPicture | None] | None = None,
-        *,
-        tags: Sequence[str | None] | None = None,
-        ocr: Sequence[str | None] | None = None,
+        self, texts: Sequence[str | None] | Table | None, images: Sequence[Pictures] | None = None, **more: Any
     ) -> np.ndarray:
-        """1 for each post whose probability reaches `threshold`, else 0."""
-        return (self.predict_proba(texts, images, tags=tags, ocr=ocr) >= self.threshold).astype(int)
+        """1 for each post whose probability reaches `threshold`, else 0. It takes what `predict_proba` takes.
+
+        With `errors="nan"`, a post that cannot be scored gets -1.
+        """
+        probabilities = self.predict_proba(texts, images, **more)
+        return np.where(np.isnan(probabilities), -1, probabilities >= self.threshold)
+
+    def explain(
+        self,
+        text: str | None = None,
+        image: Pictures = None,
+        *,
+        tags: str | None = None,
+        ocr: str | None = None,
+        context: Context = None,
+    ) -> dict[str, Any]:
+        """How far each side, word and picture region moves one post's score, as `sarc explain --json` gives it."""
+        return explain(self._ensemble, post_from(text, image, tags, ocr, context))
+
+    def _of_lists(self, given: list[Any]) -> Iterator[float | str]:
+        """Each post's probability, or why it has none."""
+        if any(isinstance(column, AnyPicture) for column in given):
+            raise InputError("Give lists, also for one post: predict_proba([text], [image]).")
+        given = [None if column is None else list(column) for column in given]
+        count = max((len(column) for column in given if column is not None), default=0)
+        columns = [[None] * count if column is None else column for column in given]
+        if len(set(map(len, columns))) > 1:
+            raise InputError("The lists differ in their number of posts. Put None where a post lacks a part.")
+
+        def read(item: tuple[int, tuple[Any, ...]]) -> ReadPost | str:
+            try:
+                return self._ensemble.read(post_from(*item[1]))
+            except InputError as error:
+                return f"Post {item[0]}: {error}"
+
+        for batch in self._ensemble.in_batches(read, enumerate(zip(*columns, strict=True))):
+            verdicts = iter(self._ensemble.judge([post for post in batch if isinstance(post, ReadPost)]))
+            yield from (post if isinstance(post, str) else next(verdicts)["probability"] for post in batch)
+
+    def _of_table(self, table: Table, reading: ReadingOptions, image_dir: Path | None) -> Iterator[float | str]:
+        file = open_table(table, reading, image_dir)
+        tasks = ((number, row, None) for number, row in enumerate(file.rows, 1))
+        return (row["error"] or row["probability"] for row in RowWorker(self._ensemble, file)(tasks))

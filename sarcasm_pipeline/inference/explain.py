@@ -2,63 +2,88 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import product
+from itertools import islice, product
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageStat
-from scipy.special import logit
 
+from sarcasm_pipeline.core.posts import Post
 from sarcasm_pipeline.core.streams import GRID
 from sarcasm_pipeline.core.views import View
-from sarcasm_pipeline.encoders.live import Prepared
-from sarcasm_pipeline.inference.ensemble import Ensemble, NewPost
+from sarcasm_pipeline.extraction.live import Prepared
+from sarcasm_pipeline.inference.ensemble import Ensemble, decoded
 
 MOST_WORDS = 77  # No encoder reads further.
+MOST_PICTURES = 4  # Of a post, whose regions are explained
+# Parts are taken away from a copy of at most this size, and compared with that copy, whole.
+_MOST_CHARACTERS = 2000
 _LARGEST_SIDE = 1024
 
+# A part of the post, by its kind and its number or name → the post without it. The part None gives the whole.
+Variants = dict[tuple[object, object], Prepared]
 
-def explain(ensemble: Ensemble, post: NewPost) -> dict[str, Any]:
+
+def explain(ensemble: Ensemble, post: Post) -> dict[str, Any]:
     """Each effect is the post's log-odds minus those without the part: above 0, the part speaks for sarcasm."""
-
-    def instead(view: View, value: str | Image.Image | None) -> Prepared:
-        kept = {slot: given for slot, given in post.prepared.items() if slot[1] != view}
-        return kept | ensemble.encoders.prepare(view, value)
-
-    variants: dict[tuple[str, Any], Prepared] = {("whole", None): post.prepared}
-    for side in dict.fromkeys(View(view).side for view in post.views):
-        variants["side", side] = {slot: given for slot, given in post.prepared.items() if View(slot[1]).side != side}
-    words: dict[str, list[str]] = {view: post.views[view].split() for view in ("text", "tags") if view in post.views}
+    read = ensemble.read(post)
+    whole = read.prepared
+    variants: Variants = {("side", None): whole}
+    for side in dict.fromkeys(_side(view) for _, view in whole):
+        variants["side", side] = {slot: inputs for slot, inputs in whole.items() if _side(slot[1]) != side}
+    words = {view: ensemble.words(post, view)[:_MOST_CHARACTERS].split() for view in (View.TEXT, View.TAGS)}
+    words = {view: of_view if view in ensemble.views else [] for view, of_view in words.items()}
     for view, of_view in words.items():
-        for number in range(min(len(of_view), MOST_WORDS)):
-            variants[view, number] = instead(view, " ".join(of_view[:number] + of_view[number + 1 :]))
-    if picture := post.views.get("pixels"):
-        if max(picture.size) > _LARGEST_SIDE:  # Regions are compared with this smaller copy, whole.
-            picture = picture.copy()
-            picture.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
-            variants["smaller", None] = instead("pixels", picture)
-        variants |= {("region", cell): instead("pixels", covered) for cell, covered in _covered(picture)}
+        variants |= _without_words(ensemble, whole, view, of_view)
+    pictures = islice(decoded(post.pictures), MOST_PICTURES if View.PIXELS in ensemble.views else 0)
+    for number, picture in enumerate(pictures):
+        variants |= _without_regions(ensemble, whole, number, picture)
 
     scored = ensemble.score(list(variants.values()))
-    odds = dict(zip(variants, logit(scored.probabilities.clip(1e-15, 1 - 1e-15)).tolist(), strict=True))
-    whole = odds["whole", None]
+    probabilities = scored.probabilities.clip(1e-15, 1 - 1e-15)
+    odds = dict(zip(variants, (np.log(probabilities) - np.log1p(-probabilities)).tolist(), strict=True))
 
-    def effects(kind: str, base: float = whole) -> dict[Any, float]:
-        return {part: base - value for (of, part), value in odds.items() if of == kind}
+    def effects(kind: object) -> dict[Any, float]:
+        return {part: odds[kind, None] - value for (of, part), value in odds.items() if of == kind and part is not None}
 
     def word_effects(view: View) -> list[dict[str, Any]]:
         return [{"word": words[view][number], "effect": effect} for number, effect in effects(view).items()]
 
-    regions = list(effects("region", odds.get(("smaller", None), whole)).values())
+    grids = [
+        np.reshape([*cells.values()], (GRID, GRID)).tolist() for cells in map(effects, range(MOST_PICTURES)) if cells
+    ]
     return {
-        **ensemble.verdict(scored, 0, post.notes),
+        **ensemble.verdict(scored.probabilities[0], read),
         "threshold": ensemble.threshold,
         "gates": _gates(scored.extras),
         "sides": effects("side"),
-        "words": word_effects("text"),
-        "tags": word_effects("tags"),
-        "regions": np.reshape(regions, (-1, GRID)).tolist(),
+        "words": word_effects(View.TEXT),
+        "tags": word_effects(View.TAGS),
+        "regions": grids[0] if grids else [],
+        "more_regions": grids[1:],
     }
+
+
+def _side(view: View) -> str:
+    return view.value if view == View.CONTEXT else view.side
+
+
+def _without_words(ensemble: Ensemble, whole: Prepared, view: View, words: list[str]) -> Variants:
+    others = {slot: inputs for slot, inputs in whole.items() if slot[1] != view}
+    texts: dict[int | None, list[str]] = {None: words} if words else {}
+    texts |= {number: words[:number] + words[number + 1 :] for number in range(min(len(words), MOST_WORDS))}
+    return {(view, n): others | ensemble.encoders.prepare(view, " ".join(kept)) for n, kept in texts.items()}
+
+
+def _without_regions(ensemble: Ensemble, whole: Prepared, number: int, picture: Image.Image) -> Variants:
+    def instead(changed: Image.Image) -> Prepared:
+        own = ensemble.encoders.prepare(View.PIXELS, [changed])
+        return {**whole, **{slot: [*whole[slot][:number], *own[slot], *whole[slot][number + 1 :]] for slot in own}}
+
+    large = max(picture.size) > _LARGEST_SIDE
+    picture.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
+    cells: Variants = {(number, cell): instead(covered) for cell, covered in _covered(picture)}
+    return {(number, None): instead(picture) if large else whole, **cells}
 
 
 def _covered(picture: Image.Image) -> Iterator[tuple[tuple[int, int], Image.Image]]:

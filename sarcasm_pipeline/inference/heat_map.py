@@ -1,6 +1,7 @@
 """Draw an explanation."""
 
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,8 @@ from sarcasm_pipeline.core.wording import printable, verdict_in_words
 _WORDS_SHOWN = 15
 
 
-def draw_explanation(explanation: dict[str, Any], picture: Image.Image | None, out: Path) -> None:
-    """The sides and the strongest words as bars and, where there is a picture, its regions as a heat map."""
+def draw_explanation(explanation: dict[str, Any], pictures: Iterable[Image.Image], out: Path) -> None:
+    """The sides and the strongest words as bars and, for each picture, its regions as a heat map."""
     words = [*explanation["words"], *({**tag, "word": f"tag: {tag['word']}"} for tag in explanation["tags"])]
     words = sorted(words, key=lambda word: -abs(word["effect"]))[:_WORDS_SHOWN]
     # The sides set the scale, so that words that hardly matter look so.
@@ -24,13 +25,13 @@ def draw_explanation(explanation: dict[str, Any], picture: Image.Image | None, o
         *({"word": f"the whole {side}", "effect": effect} for side, effect in explanation["sides"].items()),
         *words,
     ]
-    regions = np.array(explanation["regions"])
-    reach = np.abs(regions).max(initial=1e-9)
+    grids = [explanation["regions"], *explanation["more_regions"]] if explanation["regions"] else []
+    reach = np.abs(grids).max(initial=1e-9)
     colours = mpl.colormaps["RdBu_r"]
     with mpl.rc_context({"text.parse_math": False}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # An emoji that the font lacks is drawn as a box.
-        figure = Figure(figsize=(5 * (1 + bool(picture)), 4.6), layout="constrained")
-        panels = iter(figure.subplots(1, 1 + bool(picture), squeeze=False)[0])
+        figure = Figure(figsize=(5 * (1 + len(grids)), 4.6), layout="constrained")
+        panels = iter(figure.subplots(1, 1 + len(grids), squeeze=False)[0])
         figure.suptitle(verdict_in_words(explanation))
         figure.supxlabel("Log-odds that each part adds. Red speaks for sarcasm, blue against.", fontsize=9)
         panel, effects = next(panels), [word["effect"] for word in words]
@@ -38,7 +39,7 @@ def draw_explanation(explanation: dict[str, Any], picture: Image.Image | None, o
         panel.set_yticks(range(len(words)), [printable(word["word"][:30]) for word in words])
         panel.axvline(0, color="grey", linewidth=0.8)
         panel.invert_yaxis()
-        if picture:
+        for regions, picture in zip(grids, pictures, strict=False):
             panel, extent = next(panels), (0, picture.width, picture.height, 0)
             panel.imshow(picture, extent=extent)
             heat = panel.imshow(regions, colours, vmin=-reach, vmax=reach, extent=extent, alpha=0.6)

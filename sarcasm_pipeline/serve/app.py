@@ -3,7 +3,7 @@
 from importlib.resources import files
 from typing import Annotated, Any
 
-from fastapi import Depends, FastAPI, Form, HTTPException, Request, UploadFile
+from fastapi import Depends, FastAPI, File, Form, HTTPException, Request, UploadFile
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse
 from pydantic import BaseModel, Field
@@ -13,7 +13,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.version import VERSION
 from sarcasm_pipeline.inference.ensemble import Ensemble
-from sarcasm_pipeline.inference.explain import explain as explanation_of
+from sarcasm_pipeline.inference.given import post_from
+from sarcasm_pipeline.serve.scoring import Scorer
 
 MAX_UPLOAD = 20_000_000
 _POLICY = (
@@ -37,19 +38,21 @@ class Verdict(BaseModel):
     sides: dict[str, float] | None = None
     words: list[Effect] | None = None
     tags: list[Effect] | None = None
-    regions: list[list[float]] | None = Field(None, description="A 4×4 grid over the picture, row by row")
+    regions: list[list[float]] | None = Field(None, description="A 4×4 grid over the first picture, row by row")
+    more_regions: list[list[list[float]]] | None = Field(None, description="The same for up to three more")
 
 
 class Health(BaseModel):
     status: str
     heads: list[str]
-    reads: list[str] = Field(description="Of text, pixels, tags and ocr")
+    reads: list[str] = Field(description="Of text, pixels, tags, ocr and context")
     threshold: float
 
 
 def create_app(ensemble: Ensemble) -> FastAPI:
     app = FastAPI(title="sarc", version=VERSION, summary="Detect sarcasm in an image+text post.", redoc_url=None)
     app.add_middleware(_UploadLimit)
+    scorer = Scorer(ensemble)
     page = (files("sarcasm_pipeline.serve") / "page.html").read_text("utf-8")
 
     @app.exception_handler(RequestValidationError)
@@ -67,35 +70,42 @@ def create_app(ensemble: Ensemble) -> FastAPI:
     @app.get("/health")
     async def health() -> Health:
         heads = [record.head for record in ensemble.records]
-        return Health(status="ok", heads=heads, reads=ensemble.views, threshold=ensemble.threshold)
+        return Health(status="ok", heads=heads, reads=[*ensemble.views], threshold=ensemble.threshold)
 
     @app.post(
         "/predict", response_model=Verdict, response_model_exclude_none=True, dependencies=[Depends(_known_fields)]
     )
-    def predict(
+    async def predict(
         text: Annotated[str, Form()] = "",
-        image: UploadFile | None = None,
+        image: Annotated[list[UploadFile], File(description="Repeat it for a post with several pictures")] = [],  # noqa: B006
+        context: Annotated[list[str], Form(description="What it replies to. Repeat it, oldest first.")] = [],  # noqa: B006
         tags: Annotated[str, Form(description="For a run that was trained on image tags")] = "",
         ocr: Annotated[str, Form(description="For a run that reads the text inside the picture")] = "",
         explain: Annotated[bool, Form()] = False,
     ) -> dict[str, Any]:
         """Score one post, sent as multipart form data. It may lack its text or its picture."""
+        # A form whose file field was left empty sends a file without a name or content.
+        uploads = [upload for upload in image if upload.filename or upload.size]
         try:
-            # A form whose file field was left empty sends a file without a name or content.
-            picture = image.file.read() if image and (image.filename or image.size) else None
-            post = ensemble.read(text, picture, tags, ocr)
+            return await scorer.answer(lambda: post_from(text, [*map(_content, uploads)], tags, ocr, context), explain)
         except InputError as error:
             raise HTTPException(422, str(error)) from error
-        return explanation_of(ensemble, post) if explain else {**ensemble.judge(post), "threshold": ensemble.threshold}
 
     return app
+
+
+def _content(upload: UploadFile) -> bytes:
+    upload.file.seek(0)
+    return upload.file.read()
 
 
 async def _known_fields(request: Request) -> None:
     """A misnamed picture would otherwise be scored as a post without one."""
     fields = set(await request.form())
-    if not fields or fields - {"text", "image", "tags", "ocr", "explain"}:
-        raise HTTPException(422, "Send multipart form data, with no fields but text, image, tags, ocr and explain.")
+    if not fields or fields - {"text", "image", "context", "tags", "ocr", "explain"}:
+        raise HTTPException(
+            422, "Send multipart form data, with no fields but text, image, context, tags, ocr, explain."
+        )
 
 
 class _UploadLimit:

@@ -23,6 +23,10 @@ class Exported:
     posts_without: int
 
 
+def ids_path(features: Path) -> Path:
+    return features.with_suffix(".ids.npy")
+
+
 def export_stream(cache: Cache, name: str, out: Path) -> Exported:
     """A post has one row if pooled, one for each token otherwise, and none if it lacks that side."""
     if out.suffix.lower() != ".npy":
@@ -30,7 +34,7 @@ def export_stream(cache: Cache, name: str, out: Path) -> Exported:
     streams = {stream.name: stream for stream in cache.streams}
     if name not in streams:
         raise unknown(f"stream in {cache.path}:", name, streams)
-    reader, posts, ids = StreamReader(cache, streams[name]), cache.dataset.posts, out.with_suffix(".ids.npy")
+    reader, posts, ids = StreamReader(cache, streams[name]), cache.dataset.posts, ids_path(out)
     shape = int(reader.lengths.sum()), reader.width
     with atomic(out) as features, atomic(ids) as names, features.open("wb") as file, names.open("wb") as id_file:
         np.lib.format.write_array_header_1_0(file, {"descr": DTYPE.str, "fortran_order": False, "shape": shape})

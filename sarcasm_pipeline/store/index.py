@@ -1,5 +1,6 @@
 """A dataset's index: its posts, and where each stream keeps their features."""
 
+import errno
 import hashlib
 import json
 import os
@@ -19,7 +20,7 @@ from sarcasm_pipeline.core.posts import Dataset, Picture, Post, Skipped
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.streams import LOCAL, Stream
 from sarcasm_pipeline.core.views import View
-from sarcasm_pipeline.store.shards import ShardSet
+from sarcasm_pipeline.store.shards import ShardSet, open_hdf5
 
 VERSION = 3
 _POST_STRINGS = ("id", "text", "split", "tags", "ocr", "picture_key", "context")
@@ -64,13 +65,13 @@ def read_cache(path: Path) -> Cache:
             f"There is no cache at {path}. Make it with `sarc extract --encoder NAME`"
             + (f", or use one of: {others}." if others else ".")
         )
-    if not h5py.is_hdf5(path) and path.suffix != ".h5":
+    if path.suffix != ".h5" and not h5py.is_hdf5(path):
         raise InputError(
             f"{path} is not a cache, which is a .h5 file. If it holds posts, "
             f"`sarc extract --data {path} --encoder NAME` makes one."
         )
     try:
-        with h5py.File(path, "r", locking=False) as file:
+        with open_hdf5(path) as file:
             check_format(path, file.attrs, "cache", VERSION)
             groups = ["posts", "skipped", *(f"streams/{number}" for number in file.get("streams", ()))]
             groups += ["more_pictures"] if file.attrs["version"] >= 3 else []
@@ -78,9 +79,9 @@ def read_cache(path: Path) -> Cache:
             about = file.attrs["about"]
             if _digest(about, arrays) != file.attrs["sha256"]:
                 raise ValueError("its checksum does not match")
-    except PermissionError:
-        raise
-    except (OSError, KeyError, ValueError, RuntimeError, TypeError) as error:
+    except (OSError, KeyError, ValueError, RuntimeError, TypeError, OverflowError) as error:
+        if getattr(error, "errno", None) not in (None, errno.EINVAL):  # The system's trouble is no proof of damage.
+            raise
         raise DamagedError(f"The index {path} is damaged ({error}). `sarc extract` rebuilds it.") from error
     return _from_arrays(path, json.loads(about), arrays)
 
@@ -92,15 +93,13 @@ def write_cache(cache: Cache) -> None:
 
 
 def add_streams(cache: Cache) -> None:
-    """Add those of `cache.streams` that its index lacks, unless the index has moved on to other posts."""
+    """Put `cache.streams` into its index, each in place of any of its name, unless that has moved on to other posts."""
     with _lock(cache.path):
         stored = read_cache(cache.path)
         if stored.dataset != cache.dataset:
             raise SarcError(f"The posts of {cache.path} have changed meanwhile. Run the command again.")
-        names = {stream.name for stream in stored.streams}
-        _write(
-            replace(stored, streams=stored.streams | {s: p for s, p in cache.streams.items() if s.name not in names})
-        )
+        named = {stream.name: (stream, place) for of in (stored, cache) for stream, place in of.streams.items()}
+        _write(replace(stored, streams=dict(named.values())))
 
 
 def _lock(path: Path) -> FileLock:
@@ -126,16 +125,27 @@ def _with_stored_streams(cache: Cache) -> Cache:
         if stream.name not in names:
             known = _with_view(cache, stored, stream.view)
             pairs = zip_longest(known.dataset.posts, stored.dataset.posts)
-            if all(ours and theirs and ours.key(stream.view) == theirs.key(stream.view) for ours, theirs in pairs):
+            if all(ours and theirs and _same_feature(stream, ours, theirs) for ours, theirs in pairs):
                 cache = replace(known, streams={**cache.streams, stream: placement})
             else:
-                note(f"{stream.name} is of other posts, and is dropped from {cache.path}. Extract it again to keep it.")
+                fix = "Import" if stream.fingerprint.imported else "Extract"
+                note(f"{stream.name} is of other posts, and is dropped from {cache.path}. {fix} it again to keep it.")
     return cache
+
+
+def _same_feature(stream: Stream, ours: Post, theirs: Post) -> bool:
+    if not stream.fingerprint.imported:
+        return ours.key(stream.view) == theirs.key(stream.view)
+    # Another program may have read any part of the post.
+    keys = {ours.picture_key, theirs.picture_key} - {""}
+    return len(keys) <= 1 and all(
+        getattr(ours, of) == getattr(theirs, of) for of in ("id", "text", "pictures", "context")
+    )
 
 
 def _with_view(cache: Cache, stored: Cache, view: View) -> Cache:
     """Posts whose pictures were not read, or that came without --ocr, take what `stored` knows of the same posts."""
-    name, posts = {"pixels": "picture_key", "ocr": "ocr"}.get(view), cache.dataset.posts
+    name, posts = {View.PIXELS: "picture_key", View.OCR: "ocr"}.get(view), cache.dataset.posts
     if not name or any(post.has(view) for post in posts):
         return cache
     pairs = list(zip_longest(posts, stored.dataset.posts))

@@ -1,28 +1,38 @@
 """The `sarc extract` line that adds a stream to a cache, or repairs one, and leaves its posts as they are."""
 
 import os
+import re
 import shlex
 from pathlib import Path
 
 from sarcasm_pipeline.core.files import relative_path
-from sarcasm_pipeline.core.streams import INT8_SUFFIX, LOCAL, Stream, image_source
+from sarcasm_pipeline.core.streams import LOCAL, Stream, image_source
 from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.store.index import Cache
 
 
 def line_for(cache: Cache, stream: Stream) -> str:
-    local, int8 = stream.fingerprint.checkpoint == LOCAL, stream.fingerprint.int8
-    encoder = _short(stream.source) if local else stream.encoder.removesuffix(INT8_SUFFIX if int8 else "")
-    return extract_line(cache, encoder, stream.view, stream.fingerprint.tokens) + (" --precision int8" if int8 else "")
+    fingerprint = stream.fingerprint
+    if fingerprint.imported:
+        return shlex.join(
+            ["sarc", "cache", "import", "--cache", str(cache.path), "--stream", stream.name, "--from", "X.npy"]
+        )
+    # A name that the cache has had to make up is none that `extract` knows.
+    name = re.sub(r"-[0-9a-f]{6}$", "", stream.encoder).removesuffix(fingerprint.suffix)
+    line = extract_line(
+        cache, _short(stream.source) if fingerprint.checkpoint == LOCAL else name, stream.view, fingerprint.tokens
+    )
+    return f"{line} --precision {fingerprint.precision}" if fingerprint.suffix else line
 
 
 def extract_line(cache: Cache, encoder: str, view: View, tokens: bool = False) -> str:
     words = ["sarc", "extract", "--encoder", encoder]
+    words += [] if "--data" in cache.origin else ["--data", "FILE"]  # The posts came from memory.
     for flag, path in cache.origin.items():
         words += [flag, _short(path)]
     words += [*cache.flags, "--cache-dir", str(cache.path.parent)]
-    source = view if view in ("pixels", "tags") else image_source(cache.streams)
-    if source != "pixels":
+    source = view if view in (View.PIXELS, View.TAGS) else image_source(cache.streams)
+    if source != View.PIXELS:
         words += ["--image-source", "none" if source == "none" else "tags"]
     if cache.dataset.limit:
         words += ["--limit", str(cache.dataset.limit)]

@@ -1,7 +1,8 @@
 """Immutable shards, each named by the SHA-256 of its own bytes."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -37,12 +38,19 @@ def shard_folder(cache_dir: Path, fingerprint: Fingerprint) -> Path:
     return cache_dir / "shards" / f"{fingerprint.tower}-{fingerprint.digest}"
 
 
+@contextmanager
+def open_hdf5(path: Path) -> Iterator[h5py.File]:
+    """Through a Python file, which needs no lock, and does not clash with a handle that a notebook holds."""
+    with path.open("rb") as raw, h5py.File(raw, "r") as file:
+        yield file
+
+
 def read_layout(path: Path) -> ShardLayout:
     """Open a shard after checking all its bytes: HDF5's own checksums do not cover its metadata."""
     if not path.is_file() or file_digest(path) != path.stem:
         state = "damaged" if path.exists() else "missing"
         raise DamagedError(f"The shard {path} is {state}. Run the same `sarc extract` again to repair it.")
-    with h5py.File(path, "r", locking=False) as file:
+    with open_hdf5(path) as file:
         check_format(path, file.attrs, "shard", VERSION)
         keys, features = file["keys"][:], file["features"]
         offsets = file["offsets"][:] if "offsets" in file else np.arange(len(keys) + 1)

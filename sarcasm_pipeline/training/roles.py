@@ -13,8 +13,7 @@ from sarcasm_pipeline.store.rerun import extract_line, line_for
 
 _SUGGESTED = {
     "text": ("bert-base", "minilm"),
-    "tags": ("bert-base", "minilm"),
-    "pixels": ("resnet50", "clip-l14-336"),
+    "image": ("resnet50", "clip-l14-336"),
 }
 
 
@@ -52,7 +51,7 @@ def cue_free_twin(cache: Cache, stream: Stream) -> Stream:
 def same_inputs(cache: Cache, record: RunRecord, split: str) -> list[Input]:
     """A run's inputs for scoring a split of any cache, prepared as `predict` would prepare those posts.
 
-    Where the cache has the run's encoder but has prepared its texts otherwise, the stream is one that
+    Where the cache has the run's encoder but has prepared its posts otherwise, the stream is one that
     `extend_cache` must first add. Any other encoder is refused.
     """
     posts, found = [post for post in cache.dataset.posts if post.split == split], []
@@ -76,9 +75,9 @@ def _addable(cache: Cache, wanted: Stream) -> Stream | None:
     """`wanted` under a name that is free, if the cache has read its side with the same model."""
     views = (View.TEXT,) if wanted.view.side == "text" else (wanted.view,)
     for had in cache.streams:
-        alike = replace(had.fingerprint, preprocessing=wanted.fingerprint.preprocessing)
-        if had.view in views and had.view.tower == "text" and alike.portable() == wanted.fingerprint.portable():
-            suffix = "" if alike == had.fingerprint else f"-{json_digest(alike.preprocessing)[:6]}"
+        alike = had.fingerprint.prepared_as(wanted.fingerprint)
+        if had.view in views and not alike.imported and alike.portable() == wanted.fingerprint.portable():
+            suffix = "" if alike == had.fingerprint else f"-{json_digest([alike.preprocessing, alike.engine])[:6]}"
             return Stream(had.encoder + suffix, had.source, wanted.view, alike)
     return None
 
@@ -104,7 +103,7 @@ def _pooled_stream(cache: Cache, role: str, chosen: Mapping[str, str]) -> Stream
     if fitting:
         return fitting[0]
     had = {stream.encoder for stream in cache.streams if stream.view == view}
-    encoder = next(name for name in _SUGGESTED[view] if name not in had)
+    encoder = next(name for name in _SUGGESTED[view.tower] if name not in had)
     or_tags = f"\nor, without pictures:\n  {extract_line(cache, 'minilm', View.TAGS)}" if role == "image" else ""
     raise InputError(
         f"{cache.path} has no stream for the role {role}: it has {_names(cache)}. Add one with:\n"

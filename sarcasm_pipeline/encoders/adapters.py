@@ -1,0 +1,137 @@
+"""Models as modules from tensors to tensors, which any engine can run or export.
+
+Each gives a pooled feature, [batch, width], and token states, [batch, tokens, width].
+"""
+
+import math
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from sarcasm_pipeline.core.streams import GRID, THIRDS
+
+
+class Adapter(nn.Module):
+    pooling: ClassVar[str]  # Its name in a fingerprint
+    model_class: ClassVar[str] = "AutoModel"  # In transformers
+    fixed_length: ClassVar[bool] = False  # Whether every text is padded to the limit
+    convolutional: ClassVar[bool] = False
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    @staticmethod
+    def configure(whole: Any, tower: str) -> Any:
+        """The tower's part of a checkpoint's configuration."""
+        return getattr(whole, "text_config" if tower == "text" else "vision_config", whole)
+
+
+class MaskedMeans(Adapter):
+    pooling = THIRDS
+
+    def forward(self, ids: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        output = self.model(input_ids=ids, attention_mask=mask, output_hidden_states=True)
+        layers = [*output.hidden_states[1:-1], output.last_hidden_state]
+        thirds = [layers[max(1, round(len(layers) * third / 3)) - 1] for third in (1, 2, 3)]
+        weights = (mask.float() / mask.float().sum(1, keepdim=True))[..., None]
+        return torch.cat([(states.float() * weights).sum(1) for states in thirds], 1), output.last_hidden_state
+
+
+class SiglipText(Adapter):
+    """It was trained without a mask, and pools the last of all its positions, so shorter padding would change it."""
+
+    pooling, model_class, fixed_length = "projected embedding", "SiglipTextModel", True
+
+    def forward(self, ids: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        output = self.model(input_ids=ids)
+        return output.pooler_output, output.last_hidden_state
+
+
+class _Clip(Adapter):
+    pooling = "projected embedding"
+
+    @staticmethod
+    def configure(whole: Any, tower: str) -> Any:
+        config = Adapter.configure(whole, tower)
+        config.projection_dim = whole.projection_dim
+        return config
+
+
+class ClipText(_Clip):
+    model_class = "CLIPTextModelWithProjection"
+
+    def forward(self, ids: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        output = self.model(input_ids=ids)  # It is causal, so padding on the right cannot reach a real token.
+        return output.text_embeds, output.last_hidden_state
+
+
+class Pictures(Adapter):
+    """Takes bytes, [batch, height, width, 3], which are a quarter as much to copy as floats."""
+
+    scale: Tensor
+    shift: Tensor
+
+    def __init__(self, model: Any, scale: list[float], shift: list[float]) -> None:
+        super().__init__(model)
+        self.register_buffer("scale", torch.tensor(scale).view(3, 1, 1))
+        self.register_buffer("shift", torch.tensor(shift).view(3, 1, 1))
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        output = self.model(pixel_values=pixels.permute(0, 3, 1, 2).float() * self.scale + self.shift)
+        patches, rows, columns = self.patches(output.last_hidden_state)
+        return self.pool(output), _grid_weights(rows, columns).to(patches) @ patches
+
+    def pool(self, output: Any) -> Tensor:
+        return output.pooler_output.flatten(1)
+
+    def patches(self, states: Tensor) -> tuple[Tensor, int, int]:
+        """[batch, patches, width], row by row, and how many rows and columns they make."""
+        side = math.isqrt(int(states.shape[1]))
+        return states[:, -side * side :], side, side  # A class token, where there is one, comes first.
+
+
+class SiglipPictures(Pictures):
+    pooling, model_class = "projected embedding", "SiglipVisionModel"
+
+
+class ClipPictures(_Clip, Pictures):
+    model_class = "CLIPVisionModelWithProjection"
+
+    def pool(self, output: Any) -> Tensor:
+        return output.image_embeds
+
+
+class ClassToken(Pictures):
+    pooling = "class token"
+
+    def pool(self, output: Any) -> Tensor:
+        return output.last_hidden_state[:, 0]
+
+
+class Convolutions(Pictures):
+    pooling, convolutional = "global average", True
+
+    def __init__(self, model: Any, scale: list[float], shift: list[float]) -> None:
+        """Fold each batch norm into its convolution, and keep channels last, as the fast kernels want them."""
+        for layer in list(model.modules()):
+            if isinstance(getattr(layer, "normalization", None), nn.BatchNorm2d):
+                layer.convolution = nn.utils.fuse_conv_bn_eval(layer.convolution, layer.normalization)
+                layer.normalization = nn.Identity()
+            elif isinstance(layer, nn.ReLU):
+                layer.inplace = True
+        super().__init__(model.to(memory_format=torch.channels_last), scale, shift)
+
+    def patches(self, states: Tensor) -> tuple[Tensor, int, int]:
+        return states.flatten(2).transpose(1, 2), int(states.shape[2]), int(states.shape[3])
+
+
+def _grid_weights(rows: int, columns: int) -> Tensor:
+    """Adaptive average pooling as a matrix, [GRID², patches]: ONNX and MPS lack it for uneven cells."""
+
+    def along(size: int) -> Tensor:
+        spans = [range(size * cell // GRID, -(-size * (cell + 1) // GRID)) for cell in range(GRID)]
+        return torch.tensor([[(place in span) / len(span) for place in range(size)] for span in spans])
+
+    return (along(rows)[:, None, :, None] * along(columns)[None, :, None, :]).reshape(GRID * GRID, -1)

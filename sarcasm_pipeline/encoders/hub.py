@@ -1,0 +1,65 @@
+"""Hugging Face's hub. What is on disk is used without asking the network."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import huggingface_hub as hub
+from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
+
+from sarcasm_pipeline.core.errors import InputError, SarcError
+
+
+def revision_of(source: str) -> str:
+    """The revision on disk if there is one, so that an upstream commit does not void a cache."""
+    with suppress(Exception):  # The hub's errors share no base class.
+        return str(hub.resolve_revision(source, local_files_only=True).resolved)
+    with downloading(source):
+        return str(hub.resolve_revision(source).resolved)
+
+
+def folder_on_disk(source: str, revision: str) -> Path | None:
+    """Where that revision's downloaded files are. It may hold only some of them."""
+    config = hub.try_to_load_from_cache(source, "config.json", revision=revision)
+    return Path(config).parent if isinstance(config, str) else None
+
+
+def config_file(source: str) -> Path:
+    if folder := folder_on_disk(source, revision := revision_of(source)):
+        return folder / "config.json"
+    with downloading(source):
+        return Path(hub.hf_hub_download(source, "config.json", revision=revision))
+
+
+@contextmanager
+def downloading(source: str) -> Iterator[None]:
+    """Requests inside carry no usage data, and their failure names its cause."""
+    before, hub.constants.HF_HUB_DISABLE_TELEMETRY = hub.constants.HF_HUB_DISABLE_TELEMETRY, True
+    try:
+        yield
+    except SarcError:
+        raise
+    except Exception as error:
+        raise _explained(source, error) from error
+    finally:
+        hub.constants.HF_HUB_DISABLE_TELEMETRY = before
+
+
+def _explained(source: str, error: BaseException) -> SarcError:
+    causes = [error]
+    while cause := causes[-1].__cause__:
+        causes.append(cause)
+    if any(isinstance(cause, GatedRepoError) for cause in causes):
+        return InputError(
+            f"{source} is a gated model. Accept its terms at https://huggingface.co/{source}, "
+            "then sign in with `hf auth login`."
+        )
+    if any(isinstance(cause, RepositoryNotFoundError) for cause in causes):
+        return InputError(
+            f"Hugging Face has no public model {source}. Check its spelling or, if it is private, "
+            "sign in with `hf auth login`."
+        )
+    return SarcError(
+        f"Could not get {source} from Hugging Face ({str(error).strip().partition(chr(10))[0]}). Check your "
+        "connection, give --encoder a folder that holds the model, or choose another encoder."
+    )

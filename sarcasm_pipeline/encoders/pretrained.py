@@ -1,0 +1,154 @@
+"""Load one tower of a checkpoint through transformers, and refuse one that is incomplete."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+
+from sarcasm_pipeline.core.errors import InputError
+from sarcasm_pipeline.encoders import hub
+from sarcasm_pipeline.encoders.adapters import Adapter, Pictures
+from sarcasm_pipeline.encoders.description import Description
+from sarcasm_pipeline.encoders.families import FAMILIES
+from sarcasm_pipeline.encoders.pictures import PictureInputs, example_picture
+from sarcasm_pipeline.encoders.spec import Spec
+from sarcasm_pipeline.encoders.texts import Vocabulary
+
+# Without this, loading a checkpoint that has only a .bin file sends the hub a conversion request.
+_NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
+_WARPED_FROM = 384  # ConvNeXt's processor does not crop at this size or above.
+
+
+class Pretrained:
+    def __init__(self, spec: Spec) -> None:
+        self._spec = spec
+        whole = self._load(transformers.AutoConfig)
+        self._model_type = whole.model_type
+        self._adapter = FAMILIES[whole.model_type].towers[spec.tower]
+        self._config = self._adapter.configure(whole, spec.tower)
+
+    @cached_property
+    def description(self) -> Description:
+        """It needs no weights."""
+        width = self._config.hidden_sizes[-1] if self._adapter.convolutional else self._config.hidden_size
+        if not self._spec.text:
+            return Description(self._model_type, width, pictures=self._picture_inputs())
+        backend = getattr(self._tokenizer, "backend_tokenizer", None)
+        serialised = backend and backend.to_str()
+        return Description(self._model_type, width, vocabulary=self._vocabulary(), tokenizer=serialised)
+
+    def module(self, for_export: bool = False) -> Adapter:
+        """In fp32, on the CPU. Plain attention exports to a graph without guards against empty rows."""
+        kind, attention = getattr(transformers, self._adapter.model_class), "eager" if for_export else None
+        options: dict[str, Any] = {"dtype": torch.float32, "output_loading_info": True, "attn_implementation": attention}
+        model, report = self._load(kind, config=self._config, **options)
+        # No feature passes through a `pooler` layer, and many checkpoints have none.
+        if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
+            raise InputError(
+                f"{self._spec.source} lacks {len(missing)} of its weights, such as {missing[0]}, "
+                "which would be left random. Use a complete checkpoint."
+            )
+        model.eval().requires_grad_(False)
+        if issubclass(self._adapter, Pictures) and (pictures := self.description.pictures):
+            return self._adapter(model, pictures.scale, pictures.shift).eval()
+        return self._adapter(model).eval()
+
+    def split(self, texts: list[str]) -> list[list[int]]:
+        options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
+        return self._tokenizer(texts, **options)["input_ids"]
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        def check(tokenizer: Any) -> None:
+            if len(tokenizer) <= len(tokenizer.all_special_tokens) + 2:
+                raise InputError(
+                    f"{self._spec.source} has no tokenizer files, so every word would be unknown. "
+                    "Save its tokenizer there with `save_pretrained`."
+                )
+
+        return self._load(transformers.AutoTokenizer, check)
+
+    def _vocabulary(self) -> Vocabulary:
+        tokenizer, (word,) = self._tokenizer, self.split(["a"])
+        marked = tokenizer("a")["input_ids"]
+        start = next(place for place in range(len(marked)) if marked[place : place + len(word)] == word)
+        specials = dict(zip(tokenizer.all_special_tokens, tokenizer.all_special_ids, strict=True))
+        typed = [token for token, ids in zip(specials, self.split([*specials]), strict=True) if specials[token] in ids]
+        ends = marked[:start], marked[start + len(word) :]
+        positions = self._config.max_position_embeddings
+        return Vocabulary(*ends, tokenizer.pad_token_id, tokenizer.unk_token_id, positions, typed)
+
+    def _picture_inputs(self) -> PictureInputs:
+        # Left to choose, transformers resizes differently when torchvision happens to be installed.
+        processor = self._load(transformers.AutoImageProcessor, backend="pil")
+        examples = [example_picture(seed) for seed in (0, 1)]
+        expected = [processor(images=picture)["pixel_values"][0].transpose(1, 2, 0) for picture in examples]
+        with suppress(TypeError, ValueError):
+            inputs = _as_picture_inputs(processor, size=list(expected[0].shape[1::-1]))
+            ours = [inputs.prepare(picture) * np.array(inputs.scale) + inputs.shift for picture in examples]
+            if np.allclose(np.stack(ours), np.stack(expected), atol=1e-4):
+                return inputs
+        raise InputError(
+            f"The image processor of {self._spec.source} does more than resize, crop and normalise to one size, "
+            "which is all that sarc does. Save a plainer one with the model, or choose another encoder."
+        )
+
+    def _load(self, kind: Any, check: Callable[[Any], None] = lambda loaded: None, **options: Any) -> Any:
+        spec = self._spec
+
+        def load(place: object, **more: Any) -> Any:
+            with _quietly():
+                check(loaded := kind.from_pretrained(str(place), trust_remote_code=False, **options, **more))
+            return loaded
+
+        if not spec.local:
+            if folder := hub.folder_on_disk(spec.source, spec.revision):
+                with suppress(Exception):  # This part has not been downloaded yet.
+                    return load(folder)
+            with hub.downloading(spec.source):
+                return load(spec.source, revision=spec.revision)
+        try:
+            return load(spec.source)
+        except InputError:
+            raise
+        except Exception as error:  # Each of the libraries underneath has its own kinds.
+            raise InputError(
+                f"Could not load {spec.source} ({str(error).strip().partition(chr(10))[0]}). Save the model "
+                "there with its tokenizer or image processor, using `save_pretrained`."
+            ) from error
+
+
+def _as_picture_inputs(processor: Any, size: list[int]) -> PictureInputs:
+    short, share = processor.size.get("shortest_edge"), getattr(processor, "crop_pct", None)
+    if not short:
+        resized = [processor.size.get("width"), processor.size.get("height")]
+    elif share:
+        resized = [int(short / share)] if short < _WARPED_FROM else [short, short]
+    else:
+        resized = [short]
+    mean, deviation = (processor.image_mean, processor.image_std) if processor.do_normalize else (0, 1)
+    scale = np.ones(3) * (processor.rescale_factor if processor.do_rescale else 1) / deviation
+    return PictureInputs(
+        size, resized, int(processor.resample), scale.tolist(), (-np.ones(3) * mean / deviation).tolist()
+    )
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """transformers would list the other tower's weights as unused. Its settings return afterwards."""
+    logging = transformers.logging
+    with ExitStack() as restore:
+        restore.callback(logging.set_verbosity, logging.get_verbosity())
+        logging.set_verbosity_error()
+        if logging.is_progress_bar_enabled():
+            restore.callback(logging.enable_progress_bar)
+            logging.disable_progress_bar()
+        if _NO_CONVERSION not in os.environ:
+            restore.callback(os.environ.pop, _NO_CONVERSION, None)
+            os.environ[_NO_CONVERSION] = "1"
+        yield

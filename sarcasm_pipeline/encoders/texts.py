@@ -1,0 +1,117 @@
+"""Texts to tokens, and tokens to batches of nearly equal length."""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby, islice
+from typing import Any, TypeVar
+
+import numpy as np
+
+from sarcasm_pipeline.encoders.spec import TextRules
+
+_NEWEST_EMOJI = 16  # Later ones stay unknown, so that a newer `emoji` package changes no feature.
+
+Key = TypeVar("Key")
+Splitter = Callable[[list[str]], list[list[int]]]  # Texts to their tokens, without those that mark the ends
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """What a checkpoint says about its tokens."""
+
+    start: list[int]
+    end: list[int]
+    padding: int
+    unknown: int | None
+    positions: int
+    typed_specials: list[str]  # The special tokens that typing them gives
+
+
+@dataclass(frozen=True)
+class Tokens:
+    ids: tuple[int, ...]
+    truncated: bool = False
+    mostly_unknown: bool = False
+
+
+class TextInputs:
+    """Safe to call from several threads."""
+
+    def __init__(self, rules: TextRules, vocabulary: Vocabulary, split: Splitter, fixed_length: bool) -> None:
+        self._rules, self._vocabulary, self._split, self._fixed_length = rules, vocabulary, split, fixed_length
+        self._limit = min(rules.limit, vocabulary.positions)
+        self._prefix_length = len(split([rules.prefix.strip()])[0]) if rules.prefix else 0
+        self._readable = functools.cache(lambda emoji: vocabulary.unknown not in split([emoji])[0])
+
+    def prepare(self, texts: Sequence[str]) -> list[Tokens]:
+        return [self._tokens(ids) for ids in self._split([self._rewrite(text) for text in texts])] if texts else []
+
+    def token_count(self, texts: Sequence[str]) -> int:
+        """About how many token states `texts` give, from an even sample of them."""
+        sample = texts[:: max(1, len(texts) // 2000)]
+        return sum(len(one.ids) for one in self.prepare(sample)) * len(texts) // len(sample)
+
+    def batches(self, texts: Iterable[tuple[Key, Tokens]], tokens: int, padding: bool) -> Iterator[dict[Key, Tokens]]:
+        """Longest first, in batches of about so many `tokens`. Without `padding`, a batch has one length."""
+        ordered = sorted(texts, key=lambda item: -len(item[1].ids))
+        for _, group in groupby(ordered, key=lambda item: padding or self._length([item[1]])):
+            for key, longest in group:
+                yield {key: longest, **dict(islice(group, max(0, tokens // self._length([longest]) - 1)))}  # noqa: B031
+
+    def collate(self, batch: Sequence[Tokens]) -> dict[str, np.ndarray]:
+        mask = np.arange(self._length(batch)) < np.array([len(one.ids) for one in batch])[:, None]
+        ids = np.full(mask.shape, self._vocabulary.padding, dtype=np.int64)
+        ids[mask] = np.concatenate([one.ids for one in batch])
+        return {"ids": ids, "mask": mask.astype(np.int64)}
+
+    def examples(self) -> list[dict[str, np.ndarray]]:
+        """Two batches of different shapes: one to trace a graph with, and one to check it."""
+        first, second = ["so a day " * 3, "a"], ["oh good", "such a view, " * self._limit, "not at all late"]
+        return [self.collate(self.prepare(texts)) for texts in (first, second)]
+
+    def _length(self, batch: Sequence[Tokens]) -> int:
+        return self._limit if self._fixed_length else max(len(one.ids) for one in batch)
+
+    def _rewrite(self, text: str) -> str:
+        if self._rules.spell_emoji and not text.isascii():
+            text = self._with_emoji_spelled(text)
+        text = text.lower() if self._rules.lower_case else text
+        if self._rules.plain_specials:
+            for special in self._vocabulary.typed_specials:
+                text = text.replace(special, f"{special[0]} {special[1:]}")
+        return self._rules.prefix + text
+
+    def _with_emoji_spelled(self, text: str) -> str:
+        """A run of one emoji is named once, or its names would push the words past the limit."""
+        import emoji
+
+        last: tuple[str, int] | None = None
+
+        def name(found: str, about: dict[str, Any]) -> str:
+            nonlocal last
+            if about["E"] > _NEWEST_EMOJI or self._readable(found):
+                return found
+            repeated, last = last == (found, about["match_start"]), (found, about["match_end"])
+            return "" if repeated else f" {about['en'].strip(':').replace('_', ' ')} "
+
+        spelled = emoji.replace_emoji(text, name)
+        return " ".join(spelled.split()) if last else text
+
+    def _tokens(self, ids: list[int]) -> Tokens:
+        vocabulary = self._vocabulary
+        kept = ids[: max(0, self._limit - len(vocabulary.start) - len(vocabulary.end))]
+        unknown = sum(id == vocabulary.unknown for id in kept)
+        mostly_unknown = unknown > 0 and 2 * unknown >= len(kept) - self._prefix_length
+        return Tokens((*vocabulary.start, *kept, *vocabulary.end), len(kept) < len(ids), mostly_unknown)
+
+
+def splitter_of(serialised: str) -> Splitter:
+    """From the JSON of a `tokenizers` tokenizer, which loads in a fraction of the time that transformers takes."""
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_str(serialised)
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    tokenizer.encode_special_tokens = True  # A typed `<|endoftext|>` stays text: CLIP pools at the first end token.
+    return lambda texts: [one.ids for one in tokenizer.encode_batch_fast(texts, add_special_tokens=False)]

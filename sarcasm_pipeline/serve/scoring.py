@@ -1,0 +1,46 @@
+"""Score requests in two lanes, so that a slow one holds up no plain one, and memory stays bounded."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+from sarcasm_pipeline.core.posts import Post
+from sarcasm_pipeline.data.pictures import BadPicture, pixel_count
+from sarcasm_pipeline.inference.ensemble import Ensemble
+from sarcasm_pipeline.inference.explain import explain
+
+# A post beyond one of these waits with the explanations, which go one at a time.
+_PLAIN_PIXELS = 16_000_000
+_PLAIN_PICTURES = 4
+_PLAIN_CHARACTERS = 10_000
+
+
+class Scorer:
+    """No two requests share a batch, so an answer never depends on other clients."""
+
+    def __init__(self, ensemble: Ensemble) -> None:
+        self._ensemble = ensemble
+        self._plain = ThreadPoolExecutor(ensemble.encoders.lanes)
+        self._slow = ThreadPoolExecutor(1)
+
+    async def answer(self, read_post: Callable[[], Post], explained: bool) -> dict[str, Any]:
+        """The post is read only when its turn has come: until then its uploads wait on disk."""
+        run = asyncio.get_running_loop().run_in_executor
+        if explained:
+            return await run(self._slow, lambda: explain(self._ensemble, read_post()))
+        answer = await run(self._plain, lambda: self._judge(post) if _is_plain(post := read_post()) else None)
+        return answer or await run(self._slow, lambda: self._judge(read_post()))
+
+    def _judge(self, post: Post) -> dict[str, Any]:
+        (verdict,) = self._ensemble.judge([self._ensemble.read(post)])
+        return {**verdict, "threshold": self._ensemble.threshold}
+
+
+def _is_plain(post: Post) -> bool:
+    if len(post.pictures) > _PLAIN_PICTURES or len(post.text + post.tags + post.ocr + post.context) > _PLAIN_CHARACTERS:
+        return False
+    with suppress(BadPicture):
+        return sum(pixel_count(picture.data) for picture in post.pictures) <= _PLAIN_PIXELS
+    return False  # The others of its pictures may be large.

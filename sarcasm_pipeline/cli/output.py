@@ -2,9 +2,11 @@
 
 import functools
 import json
+import os
 import sys
 import traceback
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -32,6 +34,7 @@ def command(name: str) -> Callable[[Callable[..., Reply]], click.Command]:
         def run(as_json: bool, **arguments: Any) -> None:
             try:
                 reply = function(**arguments)
+                _print(reply, as_json)
             except (KeyboardInterrupt, click.Abort):
                 _fail("Interrupted. Finished work is kept: run the same command to go on.", 1, as_json)
             except SarcError as error:
@@ -40,16 +43,13 @@ def command(name: str) -> Callable[[Callable[..., Reply]], click.Command]:
                 raise  # As after `| head`: click leaves quietly.
             except OSError as error:
                 _fail(f"{error}. Finished work is kept: put that right, and run the command again.", 1, as_json)
-            except click.ClickException:
+            except click.ClickException as error:
+                error.message = _printable_lines(error.message)
                 raise
             except Exception as error:  # A fault in sarc or in a user's head, which the traceback locates.
-                traceback.print_exc()
+                click.echo(_printable_lines(traceback.format_exc()), err=True, nl=False)
                 _fail(f"{type(error).__name__}: {error}", 1, as_json)
             else:
-                if not as_json:
-                    _show(reply.shown)
-                elif reply.document is not None:
-                    click.echo(json.dumps(reply.document, indent=1))
                 if reply.status:
                     sys.exit(reply.status)
 
@@ -60,11 +60,29 @@ def command(name: str) -> Callable[[Callable[..., Reply]], click.Command]:
     return decorate
 
 
+def _print(reply: Reply, as_json: bool) -> None:
+    if not as_json:
+        _show(reply.shown)
+    elif reply.document is not None:
+        click.echo(json.dumps(reply.document, indent=1))
+    sys.stdout.flush()
+
+
 def _fail(message: str, status: int, as_json: bool) -> None:
-    click.echo(f"Error: {message}", err=True)
-    if as_json:
-        click.echo(json.dumps({"error": message}))
+    with suppress(OSError):  # It may be on the same full disk.
+        click.echo(f"Error: {_printable_lines(message)}", err=True)
+    try:
+        if as_json:
+            click.echo(json.dumps({"error": message}))
+        sys.stdout.flush()
+    except OSError:  # What is left in its buffer would fail again on the way out, with a message of Python's.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     sys.exit(status)
+
+
+def _printable_lines(text: str) -> str:
+    """Messages quote users' files, whose control characters must not steer the terminal."""
+    return "\n".join(map(printable, text.split("\n")))
 
 
 def _show(parts: "Sequence[str | Table]") -> None:
@@ -77,7 +95,7 @@ def _show(parts: "Sequence[str | Table]") -> None:
     console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 1000)
     for part in parts:
         if isinstance(part, str):
-            console.print(part, soft_wrap=True)
+            console.print(_printable_lines(part), soft_wrap=True)
             continue
         columns = [
             Column(title, justify="right" if number in part.figures else "left", overflow="fold")
@@ -86,7 +104,7 @@ def _show(parts: "Sequence[str | Table]") -> None:
         grid = Grid(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
         for row in part.rows:
             grid.add_row(*map(printable, row))
-        console.print(f"\n{part.title}", style="bold")
+        console.print(f"\n{printable(part.title)}", style="bold")
         console.print(grid)
         for note in part.notes:
-            console.print(note, style="dim")
+            console.print(printable(note), style="dim")

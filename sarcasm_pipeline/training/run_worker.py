@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
@@ -12,7 +12,7 @@ from sarcasm_pipeline.store.index import Cache, read_cache
 from sarcasm_pipeline.store.leases import leased_cache
 from sarcasm_pipeline.training.plan import Plan, make_plan
 from sarcasm_pipeline.training.recipe import Recipe
-from sarcasm_pipeline.training.train import Workspace, train
+from sarcasm_pipeline.training.train import LoadedPosts, Workspace, train
 
 
 class Planner:
@@ -51,9 +51,10 @@ class RunWorker:
     workspace: Workspace
     planner: Planner
     threads: int  # The caller's choice, because a CPU's rounding, and so a run's weights, depend on it.
+    posts: LoadedPosts = field(default_factory=LoadedPosts)
 
     def __call__(self, tasks: Iterable[tuple[Recipe, Path, int]]) -> Iterator[str]:
         """Yields each run's identity."""
         torch.set_num_threads(self.threads)
         for recipe, cache, seed in tasks:
-            yield train(self.planner.plan(recipe, cache), seed, self.workspace).run.record().identity
+            yield train(self.planner.plan(recipe, cache), seed, self.workspace, posts=self.posts).run.record().identity

@@ -19,7 +19,7 @@ from sarcasm_pipeline.runs.library import Library
 from sarcasm_pipeline.runs.predictions import write_predictions
 from sarcasm_pipeline.runs.seen import Seen
 from sarcasm_pipeline.training.contract import check_head
-from sarcasm_pipeline.training.examples import load_examples
+from sarcasm_pipeline.training.examples import Examples, load_examples
 from sarcasm_pipeline.training.loop import Trainer, reproducibly
 from sarcasm_pipeline.training.model import Model
 from sarcasm_pipeline.training.plan import LEARNT_FROM, Plan
@@ -47,7 +47,23 @@ class Trained:
     warnings: list[str] = field(default_factory=list)  # About the cache. The run's own are in its description.
 
 
-def train(plan: Plan, seed: int, workspace: Workspace, out: Path | None = None) -> Trained:
+class LoadedPosts:
+    """The features of the latest run's posts, which the next seed or setting of a study needs again."""
+
+    def __init__(self) -> None:
+        self._held: dict[tuple[object, ...], list[Examples]] = {}
+
+    def of(self, plan: Plan, device: torch.device, memory: int | None) -> list[Examples]:
+        inputs, cue_free = plan.record.inputs, plan.settings.cue_free_share > 0
+        if (key := (plan.cache.path, plan.record.posts_digest, cue_free, device, *inputs)) not in self._held:
+            self._held.clear()  # First, to make room
+            self._held[key] = load_examples(plan.cache, inputs, LEARNT_FROM, device, memory, cue_free)
+        return self._held[key]
+
+
+def train(
+    plan: Plan, seed: int, workspace: Workspace, out: Path | None = None, posts: LoadedPosts | None = None
+) -> Trained:
     device, record = head_device(workspace.device), plan.for_seed(seed)
     run = Run(out) if out else workspace.library.place(record)
     record = replace(record, cache=relative_path(plan.cache.path.resolve(), run.path), provenance=_provenance(device))
@@ -56,13 +72,12 @@ def train(plan: Plan, seed: int, workspace: Workspace, out: Path | None = None) 
             note(f"Reusing {record.title}: {run.path}")
         else:
             note(f"{'Resuming' if run.history() else 'Training'} {record.title}, on {device}: {run.path}")
-            _fit(plan, seed, run, device, workspace.memory)
+            _fit(plan, seed, run, device, *(posts or LoadedPosts()).of(plan, device, workspace.memory))
     return Trained(run, reused=held.outcome is not None)
 
 
-def _fit(plan: Plan, seed: int, run: Run, device: torch.device, memory: int | None) -> None:
+def _fit(plan: Plan, seed: int, run: Run, device: torch.device, training: Examples, valid: Examples) -> None:
     record, settings = plan.record, plan.settings
-    training, valid = load_examples(plan.cache, record.inputs, LEARNT_FROM, device, memory, settings.cue_free_share > 0)
     with reproducibly(seed, device):
         model = Model(plan.recipe.head.type, record.inputs, settings).to(device)
         trainer = Trainer(model, settings, seed)

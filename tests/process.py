@@ -1,6 +1,7 @@
 """`sarc` in a real process of its own. It is forked from a server that has done the imports, to spare them."""
 
 import ctypes
+import json
 import multiprocessing
 import os
 import resource
@@ -32,9 +33,9 @@ def wait_until(condition):
 class Sarc:
     """`pause=(pattern, n)` holds it just before the nth such file gets its name, and returns once it is there."""
 
-    def __init__(self, *arguments, pause=None, largest_file=None, unprivileged=False, threads=None, output=None):
+    def __init__(self, *arguments, pause=None, largest_file=None, unprivileged=False, threads=None, env=()):
         self._folder = Path(tempfile.mkdtemp(dir=Path.cwd()))
-        settings = (self._folder, pause, largest_file, unprivileged, threads, output)
+        settings = (self._folder, pause, largest_file, unprivileged, threads, env)
         self._process = _FORKS.Process(target=_run, args=([*map(str, arguments)], *settings), daemon=True)
         self._process.start()
         if pause:
@@ -49,6 +50,10 @@ class Sarc:
     def errors(self):
         return (self._folder / "errors").read_text()
 
+    @property
+    def document(self):
+        return json.loads((self._folder / "output").read_text())
+
     def finish(self, sent=None):
         """Send a signal, or else let it go on. Gives the exit status."""
         if sent:
@@ -60,14 +65,15 @@ class Sarc:
         return self._process.exitcode
 
 
-def _run(arguments, folder, pause, largest_file, unprivileged, threads, output):
+def _run(arguments, folder, pause, largest_file, unprivileged, threads, env):
     import torch
 
     from sarcasm_pipeline.cli import main
     from sarcasm_pipeline.extraction import jobs
     from sarcasm_pipeline.training import side_by_side
 
-    for stream, name in ((sys.stdout, output or "output"), (sys.stderr, "errors")):
+    os.environ.update(env)
+    for stream, name in ((sys.stdout, "output"), (sys.stderr, "errors")):
         os.dup2(os.open(folder / name, os.O_WRONLY | os.O_CREAT), stream.fileno())
     signal.signal(signal.SIGINT, signal.default_int_handler)
     jobs.TEXTS_PER_SHARD = jobs.PICTURES_PER_SHARD = 12

@@ -114,6 +114,40 @@ def test_a_read_only_cache_still_trains(extract, cached):
     assert_trains_as_if_unharmed("run")
 
 
+def test_a_read_only_run_is_scored(cached):
+    assert Sarc(*TRAIN, "runs/run").finish() == 0
+    for path in (Path("runs"), *Path("runs").rglob("*")):
+        path.chmod(0o555)
+    command = ("eval", "--run", "runs/run", "--cache", CACHE)
+    for runs, stored in (("runs", False), ("others", True)):
+        done = Sarc(*command, "--runs-dir", runs, "--json", unprivileged=True)
+        assert done.finish() == 0 and "read-only" in done.errors and Path(runs, "results").exists() == stored
+    assert sarc_json("report", "--runs-dir", "others")["tables"]
+    assert done.document["results"][0]["auc"] == sarc_json(*command)["results"][0]["auc"]
+
+
+@pytest.mark.parametrize("flags", [(), ("--json",)])
+def test_a_full_disk_under_standard_output(cached, flags):
+    command = [sys.executable, "-m", "sarcasm_pipeline", "info", CACHE, *flags]
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 1 and "No space left" in done.stderr and len(done.stderr.splitlines()) == 1
+
+
+def test_an_error_cannot_steer_the_terminal():
+    errors = sarc("info", "a\x1b]0;b\x07\r.h5", status=2).stderr
+    assert "a\ufffd]0;b\ufffd\ufffd.h5" in errors
+
+
+@pytest.mark.parametrize("command", [(*TRAIN, "run"), ("eval", *TRAIN[1:-1], "--seeds", 2)], ids=["train", "eval"])
+def test_pruning_beside_a_training_whose_index_is_replaced(extract, cached, rows, posts, command):
+    training = Sarc(*command, "--memory", 0, pause=("checkpoint.safetensors", 1))
+    write_csv(posts, [{**row, "text": f"new {row['text']}"} for row in rows])
+    sarc(*extract)
+    assert not sarc_json("cache", "prune", "--yes")["removed"] and training.finish() == 0
+    assert len(sarc_json("cache", "prune", "--yes")["removed"]) == 2 and not list(Path("cache").glob("*.lease"))
+
+
 def test_two_extractions_into_one_cache_at_once(extract, posts, bert):
     first = Sarc(*extract, pause=(SHARD, 2))
     second = Sarc(*extract, "--encoder", bert, pause=(SHARD, 3))

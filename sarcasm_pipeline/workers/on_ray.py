@@ -7,7 +7,7 @@ import socket
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, redirect_stdout
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -40,7 +40,7 @@ class RayExecutor(RemoteExecutor):
     def device(self, name: str | None = None) -> torch.device:
         if not self._address:
             return super().device(name)
-        return torch.device("cuda" if name != "cpu" and self._ray.cluster_resources().get("GPU") else "cpu")
+        return torch.device("cuda" if name != "cpu" and any(one.get("GPU") for one in self._machines) else "cpu")
 
     def share(self, folder: Path) -> None:
         with scratch_file(folder.resolve()) as mark:
@@ -90,15 +90,35 @@ class RayExecutor(RemoteExecutor):
             if place := re.fullmatch(r"([\w.-]+):(\d+)", self._address or ""):  # Ray would try for many minutes.
                 socket.create_connection((place[1], int(place[2])), timeout=10).close()
             ray.init(self._address or "local", log_to_driver=False, logging_level=logging.ERROR, **options)
-        except (OSError, OverflowError, RuntimeError, ValueError) as error:
+        except Exception as error:  # Ray raises a plain one when its start times out.
             what = f"join the Ray cluster at {self._address}" if self._address else "start Ray"
-            raise SarcError(f"Could not {what} ({error}). `ray status` shows what is running.") from error
+            token = ", and this machine needs the cluster's token in ~/.ray/auth_token" if self._address else ""
+            reason = " ".join(str(error).split())
+            raise SarcError(f"Could not {what} ({reason}). `ray status` shows what is running{token}.") from error
         return ray
 
     @cached_property
+    def _machines(self) -> list[dict[str, float]]:
+        """Each one's resources. Ray also counts Apple's and Intel's GPUs, so a cluster's are tried with torch."""
+        nodes = [node for node in self._ray.nodes() if node["Alive"]]
+        has_cuda = self._ray.remote(_has_cuda).options
+        on_node = self._ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy
+        asked = [
+            (
+                node["Resources"],
+                has_cuda(num_cpus=0, num_gpus=1, scheduling_strategy=on_node(node["NodeID"], False)).remote(),
+            )
+            for node in nodes
+            if self._address and node["Resources"].get("GPU")
+        ]
+        for resources, answer in asked:
+            if not self._wait(partial(self._ray.get, answer)):
+                del resources["GPU"]
+        return [node["Resources"] for node in nodes]
+
+    @cached_property
     def _actors(self) -> list[Any]:
-        machines = [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
-        count, resources = _divide(machines, self._count)
+        count, resources = _divide(self._machines, self._count)
         kind = self._ray.remote(_Actor).options(
             **resources,
             max_restarts=-1,
@@ -121,6 +141,10 @@ class RayExecutor(RemoteExecutor):
                 f"A Ray worker keeps failing ({str(error).strip().splitlines()[-1]}). Finished work is kept. See "
                 "that each machine has sarc and enough memory, and run the same command again."
             ) from error
+
+
+def _has_cuda() -> bool:
+    return torch.cuda.is_available()
 
 
 def _divide(machines: list[dict[str, float]], count: int | None) -> tuple[int, dict[str, int]]:

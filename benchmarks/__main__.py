@@ -7,14 +7,16 @@ from pathlib import Path
 import click
 import torch
 
-from benchmarks import extraction, scale, training
+from benchmarks import extraction, scale, serving, training
 from benchmarks.harness import run_case
 
 CASES = {
     case.__name__.replace("_", "-"): case
     for case in (
-        *(training.step_fast, training.step_paper, training.epoch_mmmoe, training.epoch_rclmufn, training.gpu_epoch),
-        *(extraction.bert, extraction.resnet, extraction.siglip, extraction.clip, extraction.gpu_clip),
+        *(extraction.minilm, extraction.bert, extraction.resnet, extraction.siglip, extraction.clip),
+        *(serving.predict, serving.serve),
+        *(training.step_fast, training.step_paper, training.study_mmmoe, training.study_rclmufn),
+        *(extraction.gpu_clip, training.gpu_epoch),
         *(scale.scale, scale.million),
     )
 }

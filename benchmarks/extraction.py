@@ -1,7 +1,9 @@
-"""Extraction against its peers. Models are loaded beforehand; sarc's time includes writing its shards."""
+"""Extraction, file to disk, against its peers. Models are loaded and warm beforehand."""
 
 import tempfile
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -9,16 +11,18 @@ from typing import Any
 import numpy as np
 import torch
 import transformers as tf
-from PIL import Image
 
-from benchmarks.harness import Options, count_operations, print_profile, print_ratio, race, require_agreement
-from sarcasm_pipeline.core.device import autocast, default_precision
+from benchmarks.harness import Options, print_ratio, race, require_agreement
+from benchmarks.plain_engines import PlainLoops
+from sarcasm_pipeline.core.device import autocast
 from sarcasm_pipeline.core.posts import Picture, content_key
 from sarcasm_pipeline.core.streams import Stream
+from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.data.pictures import decode_picture, read_pictures
 from sarcasm_pipeline.data.scenes import draw_scene
 from sarcasm_pipeline.data.sources import read_datasets
-from sarcasm_pipeline.encoders.checkpoints import NAMED, find_checkpoint
+from sarcasm_pipeline.encoders.checkpoints import find_checkpoint
+from sarcasm_pipeline.encoders.engines.choice import Compute, cpu_has_bf16
 from sarcasm_pipeline.extraction.encode import collect
 from sarcasm_pipeline.extraction.jobs import Job
 from sarcasm_pipeline.extraction.shard_worker import ShardWorker
@@ -26,111 +30,85 @@ from sarcasm_pipeline.store.index import Cache, Placement
 from sarcasm_pipeline.store.reader import StreamReader
 from sarcasm_pipeline.store.shards import ShardSet, key_array
 
-CPU = torch.device("cpu")
-PEER_BATCH = 32
+TORCH = "sarc on torch in fp32"
+_LEAST_COSINE = {"fp32": 0.9999, "bf16": 0.99, "int8": 0.99}
 
 
 class Sarc:
-    """One tower, ready to encode the same texts or picture files into an empty cache again and again."""
+    """One encoder, ready to encode the same texts or picture files into an empty cache again and again."""
 
-    def __init__(self, encoder: str, precision: str, inputs: Sequence[Any], scratch: Path, device: Any = CPU) -> None:
-        checkpoint, self._scratch = find_checkpoint(encoder), scratch
-        pictures = isinstance(inputs[0], Path)
-        fingerprint = checkpoint.fingerprint("image" if pictures else "text", precision)
-        self._stream = Stream(encoder, checkpoint.source, "pixels" if pictures else "text", fingerprint)
+    def __init__(self, encoder: str, compute: Compute, inputs: Sequence[Any], scratch: Path) -> None:
+        pictures, self._device, self._scratch = isinstance(inputs[0], Path), torch.device(compute.device), scratch
+        view = View.PIXELS if pictures else View.TEXT
+        spec = compute.for_new_stream(find_checkpoint(encoder).spec(view.tower), self._device)
+        if spec.text:  # The peers do not spell emoji out.
+            spec = replace(spec, text=replace(spec.text, spell_emoji=False))
+        self._stream = Stream(encoder, spec.source, view, spec.fingerprint)
         self._keys = key_array(content_key(one.read_bytes() if pictures else one.encode()) for one in inputs)
-        self._contents = [Picture(str(one)) if pictures else one for one in inputs]
-        self._worker = ShardWorker(self._stream, False, device, scratch)
-        self.tower: Any = self._worker.tower
-        _ = self.tower.model
+        self._contents = [(Picture(str(one)),) if pictures else one for one in inputs]
+        self._worker = ShardWorker(spec, self._device, compute.engine, False, scratch)
+        self.encoder = self._worker.encoder
+        self(4)
 
-    def __call__(self) -> Callable[[], np.ndarray]:
+    def __call__(self, count: int | None = None) -> Callable[[], np.ndarray]:
         """Encode, and give a function that reads the features back, off the clock."""
         self._worker.cache_dir = folder = Path(tempfile.mkdtemp(dir=self._scratch))
-        stream, shard_set = self._stream, ShardSet(folder, self._stream.fingerprint)
-        job = Job(stream, self._keys, self._contents, {shard_set: shard_set.lacks(self._keys)})
-        collect(job, self._worker(job.tasks()))
+        stream, shard_set, keys = self._stream, ShardSet(folder, self._stream.fingerprint), self._keys[:count]
+        job = Job(stream, keys, self._contents[:count], {shard_set: shard_set.lacks(keys)})
+        collect(job, self._worker(job.tasks()), self._device)
 
         def read() -> np.ndarray:
-            cache = Cache(folder / "index.h5", None, {stream: Placement.on(shard_set, self._keys)}, {})
-            return StreamReader(cache, stream).read(np.arange(len(self._keys)))
+            cache = Cache(folder / "index.h5", None, {stream: Placement.on(shard_set, keys)}, {})
+            return StreamReader(cache, stream).read(np.arange(len(keys)))
 
         return read
 
 
+def minilm(options: Options) -> None:
+    """MiniLM on 1,500 texts of MMSD2.0"""
+    _against_peers(options, "minilm", _real_texts(options, 1500), avx2=1.05, avx512=1.3)
+
+
 def bert(options: Options) -> None:
-    """BERT on 2,000 texts of MMSD2.0"""
-    from sentence_transformers import SentenceTransformer
-
-    (mmsd2,) = read_datasets(options.data, "mmsd2")
-    texts = Random(0).sample(sorted({post.words() for post in mmsd2.posts} - {""}), 2000)
-    source = NAMED["bert-base"][0]
-    model, tokenizer = tf.AutoModel.from_pretrained(source).eval(), tf.AutoTokenizer.from_pretrained(source)
-    sorting = SentenceTransformer(source, device="cpu")
-    sorting.max_seq_length = 77
-
-    @torch.inference_mode()
-    def papers_loop() -> torch.Tensor:
-        means = []
-        for batch in _batches(texts):
-            inputs = tokenizer(batch, padding="max_length", max_length=77, truncation=True, return_tensors="pt")
-            mask = inputs["attention_mask"][..., None]
-            means.append((model(**inputs).last_hidden_state * mask).sum(1) / mask.sum(1))
-        return torch.cat(means)
-
-    fp32, int8 = (Sarc("bert-base", precision, texts, options.scratch) for precision in ("fp32", "int8"))
-    peers = {"the papers' loop": papers_loop, "sentence-transformers": lambda: sorting.encode(texts, batch_size=32)}
-    laps = race({"sarc": fp32, "sarc int8": int8, **peers}, options.rounds)
-    for peer in peers:
-        require_agreement(f"sarc and {peer}", laps["sarc"].output()[:, -768:], laps[peer].output, 0.9999)
-    require_agreement("int8 and fp32", laps["sarc int8"].output(), laps["sarc"].output(), 0.99)
-    print_ratio(laps, "sarc", "the papers' loop", 3.3)
-    print_ratio(laps, "sarc", "sentence-transformers", 1.1)
-    print_ratio(laps, "sarc int8", "sentence-transformers", 2)
-    ids = fp32.tower.tokenize(texts)
-    sample = [row for row in ids if len(row) == 20][:50]
-    a_token = count_operations(lambda: fp32.tower.run(sample)) / (20 * len(sample))
-    for name, sarc in (("sarc", fp32), ("sarc int8", int8)):
-        print_profile(a_token * sum(map(len, ids)), laps[name].median, lambda sarc=sarc: sarc.tower.run(sample))
+    """BERT on 256 texts of MMSD2.0"""
+    _against_peers(options, "bert-base", _real_texts(options, 256), avx2=1.05, avx512=1.15)
 
 
 def resnet(options: Options) -> None:
-    """ResNet-50 on up to 428 real pictures, file to disk"""
-    files, source = _real_pictures(options, 428), NAMED["resnet50"][0]
-    sarc, model = Sarc("resnet50", "fp32", files, options.scratch), tf.AutoModel.from_pretrained(source).eval()
-    loop = _plain_loop(source, files, lambda pixels: model(pixel_values=pixels).pooler_output.flatten(1))
-    laps = race({"sarc": sarc, "a plain loop": loop}, options.rounds)
-    require_agreement("sarc and a plain loop", laps["sarc"].output(), laps["a plain loop"].output, 0.9999)
-    print_ratio(laps, "sarc", "a plain loop", 1.5)
-    _profile_pictures(sarc, files, laps["sarc"].median)
+    """ResNet-50 on 96 real pictures"""
+    _against_peers(options, "resnet50", real_pictures(options, 96), avx2=1.2, avx512=1.3, transformer=False)
 
 
 def siglip(options: Options) -> None:
-    """SigLIP on 64 real pictures, file to disk"""
-    source = NAMED["siglip-b16"][0]
-    model = tf.SiglipVisionModel.from_pretrained(source).eval()
-    _transformer(options, "siglip-b16", source, _real_pictures(options, 64), lambda x: model(x).pooler_output)
+    """SigLIP on 24 real pictures"""
+    _against_peers(options, "siglip-b16", real_pictures(options, 24), avx2=1.2, avx512=1.3)
 
 
 def clip(options: Options) -> None:
-    """CLIP L/14-336's shape, with random weights, on 8 real pictures, file to disk"""
-    folder, model = _random_clip(options)
-    _transformer(options, folder, folder, _real_pictures(options, 8), lambda x: model(x).image_embeds)
+    """CLIP L/14-336's shape, with random weights, on 4 real pictures"""
+    (folder, _), files = _random_clip(options), real_pictures(options, 4)
+    computes = {"sarc": Compute("cpu"), TORCH: Compute("cpu", "torch")}
+    laps = race({name: Sarc(folder, one, files, options.scratch) for name, one in computes.items()}, options.rounds)
+    require_agreement("the engines", laps["sarc"].output(), laps[TORCH].output(), _LEAST_COSINE["fp32"])
+    print_ratio(laps, "sarc", TORCH, 1.2)
 
 
-def gpu_clip(options: Options, device: Any = "cuda", count: int = 4096) -> None:
-    """On a GPU: CLIP L/14-336's shape, with random weights, on 4,096 drawn pictures, file to disk"""
-    device, (folder, model), random = torch.device(device), _random_clip(options), Random(0)
+def gpu_clip(options: Options, device: str = "cuda", count: int = 4096) -> None:
+    """On a GPU: CLIP L/14-336's shape, with random weights, on 4,096 drawn pictures"""
+    (folder, model), random = _random_clip(options), Random(0)
     files = [options.scratch / f"{number}.jpg" for number in range(count)]
     for path in files:
         draw_scene(random.random() < 0.5, random)[0].resize((1024, 768)).save(path)
-    sarc = Sarc(folder, default_precision(device), files, options.scratch, device)
-    dtype = torch.float16 if device.type == "cuda" else torch.float32
+    sarc, dtype = Sarc(folder, Compute(device), files, options.scratch), torch.float16 if device == "cuda" else None
     model.to(device, dtype)
-    ready = [batch.to(device, dtype) for batch in _ready(sarc, files).split(sarc.tower.batch_size)]
+    processor = tf.AutoImageProcessor.from_pretrained(folder, backend="pil")
+    pixels = torch.cat(
+        [processor(decode_picture(path.read_bytes()), return_tensors="pt").pixel_values for path in files]
+    )
+    ready = [batch.to(device, dtype) for batch in pixels.split(sarc.encoder.pictures_per_batch)]
 
     def bare() -> torch.Tensor:
-        with torch.inference_mode(), autocast(device):
+        with torch.inference_mode(), autocast(torch.device(device)):
             return torch.cat([model(batch).image_embeds for batch in ready])
 
     bare()  # The first pass chooses kernels.
@@ -139,48 +117,41 @@ def gpu_clip(options: Options, device: Any = "cuda", count: int = 4096) -> None:
     print_ratio(laps, "sarc", "the bare forward pass", 0.9)
 
 
-def _transformer(options: Options, encoder: str, source: str, files: list[Path], forward: Callable) -> None:
-    fp32, int8 = (Sarc(encoder, precision, files, options.scratch) for precision in ("fp32", "int8"))
-    ready = _ready(fp32, files).split(fp32.tower.batch_size)
-    peers = {
-        "the bare forward pass": torch.inference_mode()(lambda: torch.cat([forward(batch) for batch in ready])),
-        "a plain loop": _plain_loop(source, files, forward),
-    }
-    laps = race({"sarc": fp32, "sarc int8": int8, **peers}, options.rounds)
-    for peer in peers:
-        require_agreement(f"sarc and {peer}", laps["sarc"].output(), laps[peer].output, 0.9999)
-    require_agreement("int8 and fp32", laps["sarc int8"].output(), laps["sarc"].output(), 0.99)
-    print_ratio(laps, "sarc", "the bare forward pass", 0.92)
-    print_ratio(laps, "sarc int8", "a plain loop", 1.7)
-    _profile_pictures(fp32, files, laps["sarc"].median)
+def _against_peers(
+    options: Options, encoder: str, inputs: list[Any], avx2: float, avx512: float, transformer: bool = True
+) -> None:
+    """In each precision that this CPU has: against the faster plain loop, and against torch in fp32."""
+    has = torch.cpu.get_capabilities()
+    targets = {"fp32": avx512 if has.get("avx512_f") else avx2}
+    if cpu_has_bf16() and find_spec("openvino"):
+        targets["bf16"] = 2.4
+    if transformer and has.get("avx2"):
+        targets["int8"] = 3 if has.get("avx512_vnni") or has.get("avx_vnni") else 1.7
+    plain = PlainLoops(find_checkpoint(encoder), inputs, options.scratch)
+    peers = {precision: plain.loops(precision) for precision in targets}
+    contenders: dict[str, Any] = {TORCH: Sarc(encoder, Compute("cpu", "torch"), inputs, options.scratch)}
+    for precision in targets:
+        contenders[f"sarc in {precision}"] = Sarc(encoder, Compute("cpu", None, precision), inputs, options.scratch)
+        contenders |= peers[precision]
+    laps = race(contenders, options.rounds)
+    exact = laps[TORCH].output()
+    for precision, target in targets.items():
+        ours = f"sarc in {precision}"
+        require_agreement(f"{ours} and torch", laps[ours].output(), exact, _LEAST_COSINE[precision])
+        for peer in peers[precision]:  # They give only the last layer, and their int8 is the less faithful one.
+            theirs, least = laps[peer].output, 0.9 if precision == "int8" else _LEAST_COSINE[precision]
+            require_agreement(f"{peer} and torch", theirs, exact[:, -theirs.shape[1] :], least)
+        print_ratio(laps, ours, min(peers[precision], key=lambda peer: laps[peer].median), 1.05)
+        print_ratio(laps, ours, TORCH, target)
+        print(f"  {ours}: {len(inputs) / laps[ours].median:,.1f} a second")
 
 
-def _plain_loop(source: str, files: list[Path], forward: Callable) -> Callable[[], torch.Tensor]:
-    processor = tf.AutoImageProcessor.from_pretrained(source, backend="pil")
-
-    @torch.inference_mode()
-    def loop() -> torch.Tensor:
-        batches = ([Image.open(path).convert("RGB") for path in batch] for batch in _batches(files))
-        return torch.cat([forward(processor(images=batch, return_tensors="pt")["pixel_values"]) for batch in batches])
-
-    return loop
+def _real_texts(options: Options, count: int) -> list[str]:
+    (mmsd2,) = read_datasets(options.data, "mmsd2")
+    return Random(0).sample(sorted({post.words() for post in mmsd2.posts} - {""}), count)
 
 
-def _profile_pictures(sarc: Sarc, files: list[Path], seconds: float) -> None:
-    sample = list(_ready(sarc, files[:2]).numpy())
-    print_profile(
-        count_operations(lambda: sarc.tower.run(sample)) / 2 * len(files), seconds, lambda: sarc.tower.run(sample)
-    )
-    decoding = race({"decoding and resizing alone, on one thread": lambda: _ready(sarc, files)}, rounds=1)
-    share = next(iter(decoding.values())).median / (seconds * torch.get_num_threads())
-    print(f"  That is {share:.0%} of sarc's processor time; {len(files) / seconds:.2f} pictures a second.")
-
-
-def _ready(sarc: Sarc, files: list[Path]) -> torch.Tensor:
-    return torch.from_numpy(np.stack([sarc.tower.prepare(decode_picture(path.read_bytes())) for path in files]))
-
-
-def _real_pictures(options: Options, most: int) -> list[Path]:
+def real_pictures(options: Options, most: int) -> list[Path]:
     """Copies, as files, of the first distinct pictures of MMSD2.0 that are at hand."""
     (mmsd2,) = read_datasets(options.data, "mmsd2", options.image_dir)
     files: dict[str, Path] = {}
@@ -204,7 +175,3 @@ def _random_clip(options: Options) -> tuple[str, Any]:
     config.save_pretrained(folder)
     tf.CLIPImageProcessorPil(size={"shortest_edge": 336}, crop_size=336).save_pretrained(folder)
     return str(folder), model
-
-
-def _batches(items: list[Any]) -> list[list[Any]]:
-    return [items[start : start + PEER_BATCH] for start in range(0, len(items), PEER_BATCH)]

@@ -1,6 +1,7 @@
 """Time contenders in turn, and say where a stage's time goes."""
 
 import functools
+import logging
 import statistics
 import tempfile
 import threading
@@ -52,6 +53,7 @@ class Laps:
 def run_case(case: Callable[[Options], None], data: Path, image_dir: Path | None, rounds: int) -> None:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
+    logging.getLogger("sarcasm_pipeline").setLevel(logging.WARNING)
     with tempfile.TemporaryDirectory() as scratch:
         try:
             case(Options(data, image_dir, rounds, Path(scratch)))

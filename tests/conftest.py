@@ -1,5 +1,6 @@
 import os
 import shutil
+import tempfile
 
 import pytest
 import torch
@@ -7,15 +8,24 @@ from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
 from sarcasm_pipeline import train
+from sarcasm_pipeline.core.progress import notes_to_standard_error
 from sarcasm_pipeline.data.synthetic import write_posts
 from sarcasm_pipeline.extraction.extract import Request, extract
 from sarcasm_pipeline.store.index import read_cache
 from tests import support, tiny
 
-_LONGEST = ("demo", "contract", "protocols", "on_ray", "faults", "experiments", "train", "robust")
+_LONGEST = ("parity", "demo", "contract", "protocols", "on_ray", "faults", "experiments", "train", "robust")
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """All test processes share one new folder of compiled graphs."""
+    notes_to_standard_error()
+    if not hasattr(config, "workerinput"):
+        os.environ["SARC_GRAPHS"] = folder = tempfile.mkdtemp()
+        config.add_cleanup(lambda: shutil.rmtree(folder))
 
 
 def pytest_collection_modifyitems(items):

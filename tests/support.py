@@ -12,11 +12,10 @@ import pytest
 from click.testing import CliRunner
 from PIL import Image
 
+from sarcasm_pipeline import Detector
 from sarcasm_pipeline.cli import main
 from sarcasm_pipeline.data.scenes import FRAME
 from sarcasm_pipeline.data.synthetic import MOODS
-from sarcasm_pipeline.inference.ensemble import Ensemble
-from sarcasm_pipeline.inference.explain import explain
 from sarcasm_pipeline.store.index import read_cache
 from sarcasm_pipeline.store.reader import StreamReader
 
@@ -114,12 +113,12 @@ def code_blocks(page, language):
 
 def assert_explains_the_demo(run, folder, posts):
     """For most held-out posts, the mood word matters most, and the scene more than the background."""
-    ensemble, moods = Ensemble([Path(run)]), {*MOODS[True], *MOODS[False]}
+    detector, moods = Detector.from_pretrained(run), {*MOODS[True], *MOODS[False]}
     with (folder / "synthetic.csv").open() as file:
         rows = [row for row in csv.DictReader(file) if row["split"] == "test"][::5][:posts]
     mood_first = scene_first = 0
     for row in rows:
-        explained = explain(ensemble, ensemble.read(row["text"], folder / row["image"]))
+        explained = detector.explain(row["text"], folder / row["image"])
         strongest = max(explained["words"], key=lambda word: abs(word["effect"]))
         mood_first += strongest["word"].strip(",!") in moods
         left, top, right, bottom = map(int, row["scene_box"].split())

@@ -5,6 +5,7 @@ import torch
 
 from benchmarks import extraction, harness, training
 from benchmarks.harness import Options
+from sarcasm_pipeline.encoders.engines.choice import Compute
 from tests.support import cosines, features, sarc
 
 
@@ -25,7 +26,7 @@ def test_both_sides_of_a_training_case_start_from_one_loss_and_learn(options, he
 
 def test_the_timed_extraction_gives_the_commands_features(tmp_path, rows, posts, resnet):
     sarc("extract", "--encoder", resnet, "--data", posts)
-    timed = extraction.Sarc(str(resnet), "fp32", [tmp_path / row["image"] for row in rows], tmp_path)()
+    timed = extraction.Sarc(str(resnet), Compute("cpu"), [tmp_path / row["image"] for row in rows], tmp_path)()
     assert cosines(timed(), features("cache/posts.h5")["resnet:pixels"]).min() > 0.999
 
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 import torch
 
-from sarcasm_pipeline.encoders.checkpoints import CONVOLUTIONAL, POOLING
-from sarcasm_pipeline.encoders.int8 import Int8Linear
+from sarcasm_pipeline.encoders.engines.int8 import TorchInt8
+from sarcasm_pipeline.encoders.families import FAMILIES
 from tests import tiny
 from tests.support import QUICK, cosines, features, refusal, sarc, sarc_json, write_csv
 
@@ -18,13 +18,13 @@ def test_each_row_is_scaled_on_its_own():
     torch.manual_seed(0)
     linear = torch.nn.Linear(64, 32).requires_grad_(False)
     rows = torch.randn(5, 64) * torch.tensor([[1.0], [1000], [0.001], [0], [1]]) + torch.tensor([[0.0]] * 4 + [[50]])
-    layer = Int8Linear(linear)
+    layer = TorchInt8(linear)
     assert torch.equal(layer(rows), torch.cat([layer(row[None]) for row in rows]))
     assert ((layer(rows) - linear(rows)).norm(dim=1) / linear(rows).norm(dim=1)).max() < 0.015
 
 
-def assert_close_to_fp32_and_independent_of_the_batch(encoder, rows):
-    command = ("extract", "--encoder", encoder, "--data")
+def assert_close_to_fp32_and_independent_of_the_batch(encoder, rows, engine):
+    command = ("extract", "--encoder", encoder, "--engine", engine, "--data")
     sarc(*command, "posts.csv")
     sarc(*command, "posts.csv", *INT8)
     sarc(*command, write_csv(Path("one.csv"), rows[3:4]), *INT8, "--cache-dir", "alone")
@@ -36,14 +36,26 @@ def assert_close_to_fp32_and_independent_of_the_batch(encoder, rows):
         np.testing.assert_allclose(values[0], together[name][3], rtol=2e-3, atol=1e-5)
 
 
-@pytest.mark.parametrize("model_type", [name for name in POOLING if name not in CONVOLUTIONAL])
-def test_int8_is_close_to_fp32_and_independent_of_the_batch(model_type, posts, rows, tmp_path):
-    assert_close_to_fp32_and_independent_of_the_batch(tiny.model(tmp_path / "model", model_type), rows)
+@pytest.mark.parametrize("model_type", [name for name in FAMILIES if name not in ("resnet", "convnext")])
+@pytest.mark.parametrize("engine", ["onnx", "torch"])
+def test_int8_is_close_to_fp32_and_independent_of_the_batch(model_type, engine, posts, rows, tmp_path):
+    assert_close_to_fp32_and_independent_of_the_batch(tiny.model(tmp_path / "model", model_type), rows, engine)
 
 
 @pytest.mark.pretrained
 def test_so_it_is_with_real_weights(posts, rows):
-    assert_close_to_fp32_and_independent_of_the_batch("minilm", rows)
+    assert_close_to_fp32_and_independent_of_the_batch("minilm", rows, "onnx")
+
+
+def test_an_int8_stream_keeps_its_engine(posts, rows, bert):
+    command = ("extract", "--encoder", bert, "--data", posts, *INT8)
+    sarc(*command, "--engine", "torch")
+    sarc("train", "--head", "text-only", "--cache", "cache/posts.h5", "--out", "run", *QUICK)
+    write_csv(posts, [*rows, {**rows[0], "id": "new", "text": "a new view"}])
+    assert "with torch, in int8" in sarc(*command).stderr
+    assert "with torch, in int8" in sarc("predict", "--run", "run", "--text", "view").stderr
+    assert "with ONNX Runtime, in int8" in sarc(*command, "--cache-dir", "new").stderr
+    assert "with torch, in int8" in sarc("eval", "--run", "run", "--cache", "new/posts.h5").stderr
 
 
 def test_a_run_on_int8_features_refuses_others(posts, bert, resnet):

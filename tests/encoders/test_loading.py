@@ -1,14 +1,21 @@
+import json
+import os
 import shutil
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import pytest
 import torch
+import transformers
 from safetensors.torch import load_file, save_file
 
-from sarcasm_pipeline.core.errors import SarcError
-from sarcasm_pipeline.encoders import checkpoints
+from sarcasm_pipeline.encoders import hub
 from sarcasm_pipeline.encoders.checkpoints import find_checkpoint
-from sarcasm_pipeline.encoders.text import TextTower
-from tests.support import cosines, refusal
+from sarcasm_pipeline.encoders.pretrained import Pretrained
+from tests.support import refusal
 
 
 @pytest.fixture
@@ -17,8 +24,7 @@ def folder(tmp_path, bert):
 
 
 def text_tower(folder):
-    checkpoint = find_checkpoint(str(folder))
-    return TextTower(checkpoint.source, checkpoint.fingerprint("text", "fp32"), torch.device("cpu"), tokens=False)
+    return Pretrained(find_checkpoint(str(folder)).spec("text")).module()
 
 
 def test_missing_weights_are_refused(folder, posts):
@@ -43,7 +49,7 @@ def test_a_model_that_cannot_be_downloaded_is_never_replaced(posts, monkeypatch,
     def offline(*arguments, **options):
         raise ConnectionError("no route")
 
-    monkeypatch.setattr(checkpoints.hub, "resolve_revision", offline)
+    monkeypatch.setattr(hub.hub, "resolve_revision", offline)
     message = refusal("extract", "--encoder", "clip-l14-336", "--data", posts, status=1)
     assert "openai/clip-vit-large-patch14-336" in message and "no route" in message
     assert not (tmp_path / "cache").exists()
@@ -58,34 +64,44 @@ def test_only_the_needed_tower_loads(clip):
     assert not [name for name, _ in text_tower(clip).model.named_parameters() if "vis" in name]
 
 
-def test_batches_side_by_side_give_the_same_features_and_restore_the_threads(bert):
-    tower, before = text_tower(bert), torch.get_num_threads()
-    batches = [next(tower.batches({str(n): "a view " * n})) for n in range(1, 12)]
-    torch.set_num_threads(2)
+def test_loading_leaves_the_settings_of_transformers_as_they_were(bert):
+    def settings():
+        logging = transformers.logging
+        return logging.get_verbosity(), logging.is_progress_bar_enabled(), os.environ.copy()
+
+    before = settings()
+    text_tower(bert)
+    assert settings() == before and before[0] != transformers.logging.ERROR
+
+
+def test_an_image_processor_that_sarc_cannot_follow_is_refused(resnet, posts):
+    folder = shutil.copytree(resnet, "model")
+    transformers.ViTImageProcessorPil(size={"shortest_edge": 32}).save_pretrained(folder)
+    assert "Save a plainer one" in refusal("extract", "--encoder", folder, "--data", posts)
+
+
+def test_a_gated_model_and_a_typo_each_name_their_cause():
+    class Hub(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(403 if "gated" in self.path else 404)
+            self.send_header("X-Error-Code", "GatedRepo" if "gated" in self.path else "RepoNotFound")
+            self.end_headers()
+
+        do_HEAD = do_GET
+
+    program = """
+import json, pathlib, sarcasm_pipeline.encoders.hub as hub
+for name in ("owner/gated", "owner/tpyo"):
     try:
-        together = list(tower.encode(batches))
-        assert torch.get_num_threads() == 2
-    finally:
-        torch.set_num_threads(before)
-    for batch, features in zip(batches, together, strict=True):
-        (key,) = batch
-        assert features[key].pooled == pytest.approx(tower.run([batch[key]])[0].pooled, abs=1e-5)
-
-
-def test_a_batch_that_does_not_fit_is_halved(bert, monkeypatch):
-    tower = text_tower(bert)
-    texts = tower.tokenize([f"view {' '.join(str(number))}" for number in range(20)])
-    expected, forward, sizes, room = tower.run(texts), tower._forward, [], 6
-
-    def cramped(model, batch):
-        sizes.append(len(batch))
-        if len(batch) > room:
-            raise torch.OutOfMemoryError
-        return forward(model, batch)
-
-    monkeypatch.setattr(tower, "_forward", cramped)
-    assert cosines([one.pooled for one in tower.run(texts)], [one.pooled for one in expected]).min() > 0.99999
-    assert sizes == [20, 10, 5, 5, 5, 5]
-    room = 0
-    with pytest.raises(SarcError, match="does not fit"):
-        tower.run(texts)
+        hub.config_file(name)
+    except hub.InputError as error:
+        print(json.dumps(str(error)))
+"""
+    Path("ask.py").write_text(program)
+    with HTTPServer(("127.0.0.1", 0), Hub) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        local = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HUB_CACHE": "hub", "HF_HUB_OFFLINE": "0"}
+        printed = subprocess.check_output([sys.executable, "ask.py"], env=os.environ | local)
+        server.shutdown()
+    gated, typo = map(json.loads, printed.splitlines())
+    assert "Accept its terms at https://huggingface.co/owner/gated" in gated and "Check its spelling" in typo

@@ -8,11 +8,12 @@ import torch
 import transformers as tf
 from PIL import Image
 
-from sarcasm_pipeline.encoders.checkpoints import NAMED, POOLING
+from sarcasm_pipeline.encoders.engines.choice import cpu_has_bf16
+from sarcasm_pipeline.encoders.families import FAMILIES, NAMED
 from tests import tiny
 from tests.support import cosines, encoded, features, noise, sarc, write_csv
 
-TEXTS = ["such a lovely view", "awful", "what a perfect day out " * 30, "our walk home 😀 turned out hideous!"]
+TEXTS = ["such a lovely view", "awful", "what a perfect day out " * 30, "our walk home é turned out hideous!"]
 SIZES = [(64, 48), (1, 1), (50, 3), (4000, 3)]
 
 
@@ -50,44 +51,64 @@ def grid_of(patches):
 
 
 @torch.no_grad()
-def assert_parity(encoder, source):
+def assert_parity(encoder, source, engines, prepare=str, least=0.9999):
     pictures = [noise(number, size) for number, size in enumerate(SIZES)]
     rows = []
     for number, (text, picture) in enumerate(zip(TEXTS, pictures, strict=True)):
         Path(f"{number}.jpg").write_bytes(encoded(picture, "PNG"))  # A PNG named .jpg
         rows.append({"id": number, "text": f" {text} ", "image": f"{number}.jpg", "label": 0, "split": "test"})
-    sarc("extract", "--encoder", encoder, "--data", write_csv(Path("posts.csv"), rows), "--tokens")
-    cached = {name.partition(":")[2]: values for name, values in features("cache/posts.h5").items()}
+    command = ("extract", "--encoder", encoder, "--data", write_csv(Path("posts.csv"), rows), "--tokens")
 
     model = tf.AutoModel.from_pretrained(source, dtype=torch.float32).eval()
     expected = {}
-    if "text" in POOLING[model.config.model_type]:
+    if "text" in FAMILIES[model.config.model_type].towers:
         tokenizer = tf.AutoTokenizer.from_pretrained(source)
-        pooled, tokens = zip(*(text_reference(model, tokenizer, text.strip()) for text in TEXTS), strict=True)
+        pooled, tokens = zip(*(text_reference(model, tokenizer, prepare(text.strip())) for text in TEXTS), strict=True)
         expected |= {"text": torch.stack(pooled), "text:tokens": torch.cat(tokens)}
-    if "image" in POOLING[model.config.model_type]:
+    if "image" in FAMILIES[model.config.model_type].towers:
         processor = tf.AutoImageProcessor.from_pretrained(source, backend="pil")
         pooled, patches = zip(*(image_reference(model, processor, picture) for picture in pictures), strict=True)
         expected |= {"pixels": torch.stack(pooled), "pixels:tokens": torch.cat([grid_of(one) for one in patches])}
-    assert set(cached) == set(expected)
-    for name, values in expected.items():
-        assert cached[name].shape == values.shape
-        assert cosines(cached[name], values).min() >= 0.9999, name
-        assert np.linalg.norm(cached[name]) == pytest.approx(values.norm().item(), rel=2e-3)
-        # If all inputs gave one vector, agreeing would prove nothing.
-        assert cosines(cached[name][0], cached[name][1:]).min() < 0.999
+    for number, (title, flags) in enumerate(engines.items()):
+        assert title in sarc(*command, *flags, "--cache-dir", number).stderr
+        cached = {name.partition(":")[2]: values for name, values in features(f"{number}/posts.h5").items()}
+        assert set(cached) == set(expected)
+        for name, values in expected.items():
+            assert cached[name].shape == values.shape
+            assert cosines(cached[name], values).min() >= least, (title, name)
+            assert np.linalg.norm(cached[name]) == pytest.approx(values.norm().item(), rel=20 * (1 - least))
+            # If all inputs gave one vector, agreeing would prove nothing.
+            assert cosines(cached[name][0], cached[name][1:]).min() < 0.999
 
 
-@pytest.mark.parametrize("model_type", POOLING)
-def test_every_model_type_matches_transformers(model_type, tmp_path):
+DEFAULT = {"with ONNX Runtime, in fp32": ("--device", "cpu")}
+OTHERS = {
+    "with torch, in fp32": ("--engine", "torch", "--device", "cpu"),
+    "with OpenVINO, in fp32": ("--engine", "openvino"),
+}
+
+
+@pytest.mark.parametrize("model_type", FAMILIES)
+def test_every_model_type_matches_transformers_on_every_engine(model_type, tmp_path):
     folder = tiny.model(tmp_path / "model", model_type)
-    assert_parity(folder, folder)
+    assert_parity(folder, folder, DEFAULT | OTHERS)
+
+
+@pytest.mark.parametrize("engine", ["torch", "OpenVINO"])
+def test_bf16_stays_close_to_transformers(engine, clip):
+    if engine != "torch" and not cpu_has_bf16():
+        pytest.skip("this CPU has no bf16")
+    flags = ("--precision", "bf16", "--device", "cpu", *(("--engine", "torch") if engine == "torch" else ()))
+    assert_parity(clip, clip, {f"with {engine}, in bf16": flags}, least=0.998)
 
 
 @pytest.mark.pretrained
-@pytest.mark.parametrize("name", ["minilm", "bert-base", "resnet50", "siglip-b16"])
-def test_pretrained_encoders_match_transformers(name):
-    assert_parity(name, NAMED[name][0])
+@pytest.mark.parametrize(
+    ("name", "prepare"),
+    [*((name, str) for name in ("minilm", "bert-base", "resnet50", "siglip-b16")), ("e5-small", "query: {}".format)],
+)
+def test_pretrained_encoders_match_transformers(name, prepare):
+    assert_parity(name, NAMED[name][0], DEFAULT, prepare)
 
 
 def test_a_literal_end_token_does_not_cut_a_post_short(clip):
@@ -97,7 +118,7 @@ def test_a_literal_end_token_does_not_cut_a_post_short(clip):
 
 
 def test_a_thin_strip_is_not_enlarged_whole():
-    from sarcasm_pipeline.encoders.image import _middle
+    from sarcasm_pipeline.encoders.pictures import _middle
 
     assert _middle(Image.new("RGB", (4001, 3))).size == (101, 3)
     assert _middle(Image.new("RGB", (3, 96))).size == (3, 96)

@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from sarcasm_pipeline.encoders.tower import Tower
-from sarcasm_pipeline.extraction import extract, jobs
+from sarcasm_pipeline.encoders.encoder import Encoder
+from sarcasm_pipeline.encoders.engines import choice
+from sarcasm_pipeline.extraction import jobs
 from sarcasm_pipeline.store.index import read_cache
 from tests import tiny
 from tests.support import (
@@ -32,7 +33,7 @@ def run(encoder, *flags):
 @pytest.fixture
 def forbid_models(monkeypatch):
     def forbid():
-        monkeypatch.setattr(Tower, "model", property(lambda tower: pytest.fail("A model was loaded.")))
+        monkeypatch.setattr(Encoder, "engine", property(lambda encoder: pytest.fail("A model was loaded.")))
 
     return forbid
 
@@ -86,8 +87,8 @@ def test_a_model_folder_is_known_by_its_files(posts, bert, tmp_path):
 
 def test_a_complete_stream_of_another_precision_is_kept(posts, bert, monkeypatch, forbid_models):
     with monkeypatch.context() as patch:
-        patch.setattr(extract, "default_precision", lambda device: "fp16")
-        run(bert)
+        patch.setattr(choice, "default_precision", lambda device: "fp16")
+        run(bert, "--engine", "torch")
     forbid_models()
     assert run(bert) == (0, 24)
     assert [stream.fingerprint.precision for stream in read_cache(CACHE).streams] == ["fp16"]
@@ -176,7 +177,7 @@ def test_tokens_state_their_disk_space_first_and_store_no_padding(posts, rows, b
         patch.setattr(shutil, "disk_usage", lambda path: shutil._ntuple_diskusage(0, 0, 100))
         assert "Make room" in refusal("extract", "--encoder", bert, "--data", posts, "--tokens", status=1)
     notes = sarc("extract", "--encoder", bert, "--data", posts, "--tokens").stderr
-    assert notes.index("Token features will take") < notes.index("Loading")
+    assert notes.index("Token features will take") < notes.index("Running")
     assert len(features(CACHE)["bert:text:tokens"]) == sum(len(row["text"].split()) + 2 for row in rows)
 
 

@@ -116,9 +116,9 @@ def test_the_page_in_a_browser(url, demo_posts, tab):
     check.click()
     expect(tab.locator("#verdict")).to_have_text("Sarcastic", timeout=30_000)
     expect(tab.locator("#words span")).to_have_text(post.text.split())
-    expect(tab.locator("#regions span")).to_have_count(16)
+    expect(tab.locator(".regions span")).to_have_count(16)
     expect(tab.locator("#gates output")).to_have_count(4)
-    assert tab.locator("#regions").bounding_box() == tab.locator("#preview").bounding_box()
+    assert tab.locator(".regions").bounding_box() == tab.locator(".frame img").bounding_box()
 
     tab.get_by_role("button", name="Remove the picture").click()
     expect(tab.locator("#result")).to_be_hidden()

@@ -1,0 +1,103 @@
+"""`eval` on a cache and `predict` on the same posts give the same probabilities."""
+
+import functools
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sarcasm_pipeline import Detector, evaluate, extract, train
+from sarcasm_pipeline.heads.registry import HEADS
+from sarcasm_pipeline.runs.folder import Run
+from sarcasm_pipeline.runs.predictions import read_predictions
+from tests.support import encoded, noise
+
+PIECES = [
+    "Lovely",
+    "awful",
+    "view",
+    "#Day",
+    "@Al",
+    "it's,",
+    "🙄",
+    "&amp;",
+    "https://t.co/x",
+    "  ",
+    "</s>",
+    "view " * 80,
+]
+WORDS = st.lists(st.sampled_from(PIECES), max_size=5).map(" ".join)
+PICTURES = [encoded(noise(number)) for number in range(6)]
+POSTS = st.fixed_dictionaries(
+    {
+        **dict.fromkeys(("image_tags", "ocr", "context"), WORDS),
+        "text": WORDS.map("So {}".format),
+        "image": st.lists(st.sampled_from(PICTURES), max_size=3),
+    }
+)
+# A post without a picture, one without a text, and one with every part
+FIXED = [
+    {"text": "@Al Lovely, #day 🙄", "image": [], "image_tags": "", "ocr": "", "context": ""},
+    {"text": "", "image": PICTURES[:1], "image_tags": "walk", "ocr": "", "context": ""},
+    {"text": "Awful!", "image": PICTURES[2::-1], "image_tags": "a walk", "ocr": "day out", "context": "such a view"},
+]
+CONVENTIONS = {"posts": "raw", "mmsd": "mmsd", "mmsd2": "mmsd2"}
+
+
+@pytest.fixture(scope="module")
+def cache_of(clip, bert, resnet):
+    def cache_of(posts, name, image_source):
+        encoders = [clip, bert, *[resnet] * (image_source == "pixels")]
+        options = {"name": name, "image_source": image_source, "tokens": True}
+        return extract(posts, encoders, cache_dir=tempfile.mkdtemp(dir=clip.parent), **options)[0]
+
+    return cache_of
+
+
+@pytest.fixture(scope="module")
+def run_of(cache_of):
+    def post(n):
+        words = f"{('lovely', 'awful')[n % 2]} view {' '.join(str(n))}"
+        parts = {"image": [encoded(noise(n))], "image_tags": f"walk {n}", "ocr": f"day {n}", "context": f"a {n % 3}"}
+        return {"text": words, **parts, "label": n % 2, "split": ("train", "valid")[n >= 16]}
+
+    training = functools.cache(lambda name, image_source: cache_of([post(n) for n in range(24)], name, image_source))
+
+    def run_of(head, tokens, name, image_source):
+        own = {"epochs": 1, "tokens": tokens, "calibrate": False, "ocr": "image" in HEADS[head].roles}
+        cache = training(name, image_source)
+        return train(cache, head, settings=own, runs_dir=cache.parent / "runs")
+
+    return run_of
+
+
+def assert_same_scores(run, cache, posts):
+    cached = read_predictions(Path(evaluate(run, cache)["runs"][0]["predictions"])).probabilities
+    live = Detector.from_pretrained(run).predict_proba(posts, errors="nan")
+    scored = live == live  # A one-sided head refuses a post without its side.
+    assert live[scored] == pytest.approx(cached[scored], abs=2e-4) and len(set(live[scored].round(3))) > 1
+
+
+@pytest.mark.parametrize(("head", "kind"), [(name, kind) for name, head in HEADS.items() for kind in head.reads])
+@settings(max_examples=2)
+@given(
+    posts=st.lists(POSTS, min_size=2, max_size=4),
+    name=st.sampled_from(["mmsd2", "mmsd", "posts"]),
+    image_source=st.sampled_from(["pixels", "tags"]),
+)
+def test_eval_and_predict_agree(cache_of, run_of, head, kind, posts, name, image_source):
+    run = run_of(head, kind == "tokens", name, image_source)
+    assert Run(run).record().text_convention == CONVENTIONS[name]
+    posts = [{**post, "label": n % 2, "split": "test"} for n, post in enumerate([*FIXED, *posts])]
+    assert_same_scores(run, cache_of(posts, "new", image_source), posts)
+
+
+def test_a_users_file_of_raw_posts_named_like_a_benchmark_stays_raw(bert):
+    splits = ("train", "valid", "test")
+    posts = [{"text": f"@Al Lovely #day {n} 🙄", "label": n % 2, "split": splits[n % 3]} for n in range(24)]
+    (cache,) = extract(posts, bert, name="mmsd2")
+    run = train(cache, "text-only", settings={"epochs": 1})
+    assert Run(run).record().text_convention == "raw"
+    assert_same_scores(run, cache, posts[2::3])

@@ -1,0 +1,60 @@
+"""With its models at hand, sarc opens no connection beyond this machine, and so never waits for one."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+# In a network of its own, where nothing could leave even if something tried. strace also sees native code.
+WATCHED = ["unshare", "--map-root-user", "--net", "strace", "-f", "--seccomp-bpf", "-qq", "-o", "calls"]
+WATCHED += ["-e", "trace=connect,sendto,sendmsg,sendmmsg"]
+REVISION = "a" * 40
+PROGRAM = """
+import socket, sys
+from sarcasm_pipeline.cli import main
+
+def sarc(line):
+    main(line.split(), standalone_mode=False)
+
+sarc("extract --data posts.csv --encoder owner/model --encoder resnet50")
+sarc("extract --data posts.csv --encoder owner/model --engine openvino --cache-dir second")
+sarc("extract --data posts.csv --encoder owner/model --engine torch --cache-dir third")
+sarc("train --head linear --cache cache/posts.h5 --epochs 1 --out run")
+sarc("predict --run run --data posts.csv")
+assert sys.modules["openvino_telemetry"] is None
+socket.socket().connect_ex(("127.0.0.1", 9))  # To show that the watch works
+"""
+SECOND_TIME = """
+import sys
+from sarcasm_pipeline.cli import main
+
+main("predict --run run --text view --image 0.jpg".split(), standalone_mode=False)
+print("imported:", *{"transformers", "huggingface_hub", "onnx", "sklearn", "scipy", "h5py", "pyarrow"} & {*sys.modules})
+"""
+
+
+def as_downloaded(folder, source):
+    repository = Path("hub") / f"models--{source.replace('/', '--')}"
+    shutil.copytree(folder, repository / "snapshots" / REVISION)
+    (repository / "refs").mkdir()
+    (repository / "refs" / "main").write_text(REVISION)
+
+
+def test_commands_connect_to_nothing_and_the_second_predict_imports_little(posts, bert, resnet):
+    if not all(map(shutil.which, ("unshare", "strace"))) or subprocess.run([*WATCHED, "true"]).returncode:
+        pytest.skip("needs strace, and unshare with the right to make a network")
+    as_downloaded(bert, "owner/model")
+    as_downloaded(resnet, "microsoft/resnet-50")
+    # Under CI=true, some libraries hold their reports back by themselves.
+    plain = {name: value for name, value in os.environ.items() if not re.search("^CI$|^HF_|TELEMETRY|(?i:proxy)", name)}
+    env = plain | {"HF_HUB_CACHE": "hub", "SARC_GRAPHS": "graphs", "HOME": str(Path.cwd())}
+    done = subprocess.run([*WATCHED, sys.executable, "-c", PROGRAM], env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert all(f"with {engine}" in done.stderr for engine in ("ONNX Runtime", "OpenVINO", "torch"))
+    (only,) = [call for call in Path("calls").read_text().splitlines() if "AF_INET" in call]
+    assert "htons(9)" in only
+    assert subprocess.check_output([sys.executable, "-c", SECOND_TIME], env=env, text=True).endswith("imported:\n")

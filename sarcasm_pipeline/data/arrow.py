@@ -13,7 +13,7 @@ from sarcasm_pipeline.data.grids import header_names
 from sarcasm_pipeline.data.labels import understood
 from sarcasm_pipeline.data.objects import with_nested
 from sarcasm_pipeline.data.rows import Embedded, Row, Rows, Unreadable
-from sarcasm_pipeline.data.text_files import parse_json
+from sarcasm_pipeline.data.text_files import MAX_LINE, parse_json
 
 ROWS_AT_ONCE = 32
 
@@ -52,7 +52,13 @@ def _embedded(cell: Any, where: str) -> Any:
 
 
 def _values(column: Any) -> list[Any]:
-    """Python has no nanoseconds and no year 10000, and a text's bytes may be damaged."""
+    """Python has no nanoseconds and no year 10000, a text's bytes may be damaged, and a cell may be huge."""
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if column.nbytes > MAX_LINE and not _holds_bytes(column.type):
+        if len(column) == 1:
+            return [Unreadable(f"it is larger than the limit of {MAX_LINE // 10**6} MB")]
+        return [value for row in range(len(column)) for value in _values(column.slice(row, 1))]
     with suppress(ValueError, OverflowError, KeyError):
         return (column.cast(pa.string()) if getattr(column.type, "unit", None) == "ns" else column).to_pylist()
     return list(map(_value, column))

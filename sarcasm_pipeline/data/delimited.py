@@ -94,11 +94,11 @@ def _rows(
         return put_back.pop() if put_back else next(lines, "")
 
     def feed() -> Iterator[str]:
-        room = MAX_LINE - len(taken[0])
+        room = MAX_LINE - _cost(taken[0])
         yield taken[0]
         while room > 0 and (line := next_line()):
             taken.append(line)
-            room -= len(line) + 100  # Each line costs memory besides its characters.
+            room -= _cost(line)
             yield line
 
     # Leading spaces are part of a text, except those that people type before its opening quote.
@@ -114,13 +114,15 @@ def _rows(
         with suppress(csv.Error):
             cells = _parse(feed(), separator, spaced or bool(spaced_quote.match(line)), strict=True)
         if cells is None:
+            # Programs that never quote, as is usual for TSV, leave a post's own quotes as they are.
+            if len(cells := line.rstrip("\r\n").split(separator)) == len(header):
+                row = grids.grid_row(where, cells, header, advice)
+            elif sum(map(_cost, taken)) >= MAX_LINE:
+                raise InputError(f"{path}, {where}: a quote is never closed, or its text is far too long. Correct it.")
             put_back += reversed(taken[1:])
             if (reread := reread + len(taken) - 1) > _REREAD_LINES + 10 * first:
                 raise InputError(f"{path}, {where}: many quotes are out of place; {_QUOTING}.")
             del taken[1:]
-            # Programs that never quote, as is usual for TSV, leave a post's own quotes as they are.
-            if len(cells := line.rstrip("\r\n").split(separator)) == len(header):
-                row = grids.grid_row(where, cells, header, advice)
         elif _joins_rows(taken, separator + " " * spaced, len(cells), labels):
             row = Row(f"lines {first}-{first + len(taken) - 1}", problem=_JOINED)
         else:
@@ -128,6 +130,11 @@ def _rows(
         if row:
             yield row
         first += len(taken)
+
+
+def _cost(line: str) -> int:
+    """A line that is held takes memory besides that of its characters."""
+    return len(line) + 100
 
 
 def _joins_rows(lines: list[str], separator: str, columns: int, labels: list[int]) -> bool:
@@ -142,19 +149,23 @@ def _joins_rows(lines: list[str], separator: str, columns: int, labels: list[int
         return False
     if separator == "\t":
         return True
-    # The cells of a column are alike, unlike the pieces of a text that was cut at `1,000`.
+    # Beside the text, the cells of a column are alike, unlike the pieces of prose that was cut at `1,000`.
     beside = {number: cells for number, cells in enumerate(zip(*rows, strict=True)) if '"' not in "".join(cells)}
     if any(None not in map(understood, beside.get(number, [""])) for number in labels):
         return True
+    if any(beside[number][-1] for number in beside) and not any(beside[number][0] for number in beside):
+        return False  # The first line only ends in commas.
     for number, cells in beside.items():
-        # With two columns, any line with one comma passes for a row, so an empty cell proves too little.
-        kinds = {_kind(cell.strip(), number in labels) for cell in cells if cell.strip() or columns == 2}
-        if len(kinds) > 1:
+        kinds = {_kind(cell.strip(), number in labels) for cell in cells} - {""}
+        # With two columns any line with a comma passes for a row, and a label is never prose.
+        if len(kinds - {"prose"}) > 1 or ("prose" in kinds and (columns == 2 or number in labels or "number" in kinds)):
             return False
     return bool(beside)
 
 
 def _kind(cell: str, is_label: bool) -> str:
     if grids.is_number(cell):
-        return "long number" if is_label and understood(cell) is None and len(cell.lstrip("-")) > 1 else "number"
-    return "file name" if re.search(r"\w\.(jpe?g|png|gif|webp)$", cell, re.IGNORECASE) else cell and "words"
+        return "other number" if is_label and understood(cell) is None else "number"
+    if re.search(r"\w\.(jpe?g|png|gif|webp)$", cell, re.IGNORECASE):
+        return "file name"
+    return "word" if understood(cell) is not None or re.fullmatch(r"[\w/:@.-]*\w", cell) else cell and "prose"

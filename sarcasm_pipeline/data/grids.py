@@ -51,13 +51,13 @@ def note_title(path: Path, unit: str, above: Sequence[Cells]) -> None:
 
 def header_names(cells: Cells) -> list[str]:
     """A name of its own for each column, without the empty ones at the end."""
-    names: dict[str, None] = {}
+    names: list[str] = []
+    seen: Counter[str] = Counter()
     for number, cell in enumerate(cells[: width(cells)], 1):
         name = str(cell).strip() if _filled(cell) else f"column {number}"
-        while name in names:
-            name += " "  # Still the same plain name, so that two `text` columns are noticed.
-        names[name] = None
-    return list(names)
+        names.append(name + " " * seen[name])  # Still the same plain name, so that two `text` columns are noticed.
+        seen[name] += 1
+    return names
 
 
 def numbered_names(count: int) -> list[str]:

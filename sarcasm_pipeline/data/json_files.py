@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sarcasm_pipeline.core.errors import InputError
+from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.wording import quoted
 from sarcasm_pipeline.data.columns import ReadingOptions, listed, plain_name
 from sarcasm_pipeline.data.objects import object_row, under_one_header
@@ -62,6 +63,8 @@ def _entries(path: Path, document: Any, reading: ReadingOptions) -> list[tuple[s
         if len(holders) > 1:
             raise InputError(f"{path} has posts under {listed(holders)}. Put them in one list, or in a file each.")
         if holders and (not own or isinstance(document[holders[0]], list)):
+            if own:
+                note(f"{path}: reading the posts under {quoted(holders[0])}, and not {listed(own)}.")
             return _entries(path, document[holders[0]], reading)
         if list(own) == ["data"] or (not own and _is_post(document, reading)):
             return [("post 1", document)]

@@ -24,6 +24,7 @@ _SPLITS = {
     **dict.fromkeys(("test", "testing"), "test"),
     "": "",
 }
+_MOST_PROBLEMS = 10_000
 # What a spreadsheet leaves of a text that it took for a formula
 _LOST_TEXTS = ("#NAME?", "#VALUE!", "#REF!", "#ERROR!")
 
@@ -51,6 +52,7 @@ def to_posts(source: str, rows: Iterable[Row], folder: PictureFolder, positive: 
     posts: list[Post] = []
     problems: list[str] = []
     lost: list[str] = []
+    stopped = ""
     seen: dict[str, str] = {}
     for number, row in enumerate(rows, 1):
         try:
@@ -59,6 +61,9 @@ def to_posts(source: str, rows: Iterable[Row], folder: PictureFolder, positive: 
                 raise ValueError(f"the id {quoted(post.id)} is also at {seen[post.id]}; give each post its own")
         except ValueError as problem:
             problems.append(f"{row.where}: {problem}")
+            if len(problems) == _MOST_PROBLEMS:
+                stopped = f"\nReading stopped at {row.where}."
+                break
         else:
             seen[post.id] = row.where
             posts.append(post)
@@ -69,7 +74,7 @@ def to_posts(source: str, rows: Iterable[Row], folder: PictureFolder, positive: 
     if len(problems) > 1 and not posts and len({problem.split(": ", 1)[-1] for problem in problems}) == 1:
         problems = [f"{problems[0]}. The same goes for the {len(problems) - 1:,} other rows."]
     if problems:
-        raise InputError(f"Correct these in {source}:\n{listing(problems)}")
+        raise InputError(f"Correct these in {source}:\n{listing(problems)}{stopped}")
     if not posts:
         raise InputError(f"{source} holds no posts. Add a row for each, under the header.")
     labels.check(source)

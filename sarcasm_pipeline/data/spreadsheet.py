@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 import openpyxl
 from openpyxl.utils.escape import unescape
@@ -16,6 +17,7 @@ from sarcasm_pipeline.core.wording import quoted
 from sarcasm_pipeline.data import grids
 from sarcasm_pipeline.data.columns import ReadingOptions, listed
 from sarcasm_pipeline.data.rows import Row, Rows
+from sarcasm_pipeline.data.text_files import MAX_LINE
 
 # Excel keeps 15 digits of a number, and writes zeros for the rest.
 _EXACT_BELOW = 10**15
@@ -27,8 +29,10 @@ _NO_FORMULA = (None, "#NAME?", "#ERROR!")  # The values of a cell that only star
 
 def read_spreadsheet(path: Path, reading: ReadingOptions) -> Rows:
     """The sheet whose header has the most known columns."""
-    with _opened(path, computed=True) as book:
-        tops = {sheet.title: _top(sheet) for sheet in book.worksheets}
+    with _undamaged(path):
+        _refuse_huge_cells(path)
+        with _opened(path, computed=True) as book:
+            tops = {sheet.title: _top(sheet) for sheet in book.worksheets}
     if not (tops := {title: top for title, top in tops.items() if any(top)}):
         return [], iter(())
     above = {title: grids.header_position(top, reading) if reading.header else -1 for title, top in tops.items()}
@@ -56,7 +60,7 @@ def _top(sheet: Any) -> list[list[Any]]:
 
 def _rows(path: Path, title: str, skipped: int, header: list[str]) -> Iterator[Row]:
     columns = len(header) + _MARGIN
-    with _opened(path, computed=True) as values, _opened(path, computed=False) as typed:
+    with _undamaged(path), _opened(path, computed=True) as values, _opened(path, computed=False) as typed:
         both = zip(_cells(values[title], columns), _cells(typed[title], columns), strict=True)
         for number, (computed, written) in islice(enumerate(both, 1), skipped, None):
             if number > _MOST_ROWS:
@@ -86,12 +90,27 @@ def _cells(sheet: Any, columns: int | None = None) -> Iterator[tuple[Any, ...]]:
     return sheet.iter_rows(max_col=columns, values_only=True)
 
 
+def _opened(path: Path, computed: bool) -> "closing[Any]":
+    return closing(openpyxl.load_workbook(path, read_only=True, data_only=computed))
+
+
+def _refuse_huge_cells(path: Path) -> None:
+    """A small file can unpack to a cell that fills the memory."""
+    step = MAX_LINE // 2
+    with ZipFile(path) as archive:
+        for part in archive.infolist():
+            if part.file_size > MAX_LINE and part.filename.endswith(".xml"):
+                with archive.open(part) as xml:
+                    while chunk := xml.read(step):
+                        if len(chunk) == step and b"<" not in chunk:
+                            raise InputError(f"{path} has a cell of more than {step // 10**6} MB. Shorten it.")
+
+
 @contextmanager
-def _opened(path: Path, computed: bool) -> Iterator[Any]:
+def _undamaged(path: Path) -> Iterator[None]:
     """A sheet is parsed as it is read, so damage can show at any row."""
     try:
-        with closing(openpyxl.load_workbook(path, read_only=True, data_only=computed)) as book:
-            yield book
+        yield
     except (PermissionError, InputError):
         raise
     except Exception as error:  # The errors of zip, XML and openpyxl share no base class.

@@ -93,6 +93,8 @@ def open_table(
     path = table_path(data)
     source = str(path or IN_MEMORY)
     header, rows = _read(data, path, reading)
+    if not header:
+        raise InputError(f"{source} holds no posts. Add a row for each, under a header such as `id,text,image,label`.")
     try:
         fields = reading.match(header, FIELDS if labelled else FIELDS.keys() - {"label", "split"})
     except InputError as error:

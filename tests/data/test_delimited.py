@@ -3,7 +3,7 @@ import csv
 import pytest
 
 from sarcasm_pipeline import InputError
-from sarcasm_pipeline.data import text_files
+from sarcasm_pipeline.data import delimited, text_files
 from sarcasm_pipeline.data.columns import ReadingOptions
 from tests.data.reading import parts, posts
 
@@ -56,6 +56,11 @@ def test_two_stray_quotes_do_not_join_posts(content):
         ('id,text,likes\n1,"{}",1', "Only $1,000\nfor 2,000 calories"),
         ('text,label\n"{}",1', "Only $1,000\nfor this"),
         ('text,label\n"{}",1', "Dear all,\r\n\r\nthanks"),
+        ('text,label\n"{}",1', "up by 0,8\nis that a typo?"),
+        ('text,label\n"{}",no', "Entry is € 9,50.\nWhat for?"),
+        ('label,text\nno,"{}"', "fine\nwell then,you go"),
+        ('text,label,image\n"{}",0,', "so good,,\nreally"),
+        ('text,user\n"{}",bob', "nobody asks,what is wrong\nwith me"),
         ('text,image\n"{}",a.jpg', "red,green\nblue"),
         ('text\tlabel\n"{}"\t1', "two\nlines"),
     ],
@@ -108,6 +113,13 @@ def test_a_huge_line_is_refused_before_it_is_read_whole():
         posts("text\n" + "x" * (text_files.MAX_LINE + 1))
     assert parts(posts(f"text,page\na,{'x' * 2 * limit}"), "text") == ["a"]
     assert csv.field_size_limit() == limit
+
+
+def test_a_huge_text_of_many_lines_is_refused_at_its_start(monkeypatch):
+    monkeypatch.setattr(delimited, "MAX_LINE", 5000)
+    with pytest.raises(InputError, match="line 2: a quote is never closed, or its text is far too long"):
+        posts('text,label\n"' + "line\n" * 1000 + '",1')
+    assert len(posts('text,label\n"stray,1\n' + "plain,0\n" * 1000)) == 1001
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,11 @@ def test_every_shape_gives_the_same_posts(shape):
     assert parts(posts(SHAPES[shape], "a.json"), "id", "text", "label") == [("p1", "a &amp; b", 1), ("p2", "c", 0)]
 
 
+def test_what_looks_like_a_post_beside_the_list_is_pointed_out(notes):
+    assert len(posts(SHAPES["under data"], "a.json")) == 2
+    assert notes == ["a.json: reading the posts under 'data', and not 'meta'."]
+
+
 ID = 1000000000000000001
 TWEET = {"id": str(ID), "text": "rain &amp; &lt;3 &amp;lt; &copy;"}
 PAGE = {"data": [TWEET], "includes": {"tweets": [{"id": "2", "text": "quoted"}]}, "meta": {"result_count": 1}}

@@ -72,7 +72,7 @@ def test_json_lines_keep_numbers_exact():
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("", "No column holds a text or a picture"),
+        ("", "holds no posts"),
         (HEADER, "holds no posts"),
         ("id,text,Text,label,split\n", "could each be the text"),
         ("tweet,caption,label\n", "choose with --column text=NAME"),

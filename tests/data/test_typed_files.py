@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from sarcasm_pipeline import InputError
+from sarcasm_pipeline.data import arrow, spreadsheet
 from sarcasm_pipeline.data.columns import ReadingOptions
 from sarcasm_pipeline.data.tables import open_table, read_table
 from tests.data.reading import parts
@@ -72,6 +73,17 @@ def test_values_that_python_lacks_matter_only_in_a_used_column():
     assert parts(parquet(table), "text") == ["a"]
     with pytest.raises(InputError, match="row 1: the text cannot be read"):
         parquet(table, columns={"text": "far"})
+
+
+def test_a_huge_cell_is_refused_before_it_is_made_a_text(monkeypatch):
+    for module in (arrow, spreadsheet):
+        monkeypatch.setattr(module, "MAX_LINE", 1000)
+    with pytest.raises(InputError, match="has a cell of more than"):
+        sheet([text("text"), text("x" * 1000)])
+    table = pa.table({"text": ["a", "b"], "page": pa.array(["fine", "x" * 2000]).dictionary_encode()})
+    assert parts(parquet(table), "text") == ["a", "b"]
+    with pytest.raises(InputError, match=r":\n  row 2: the text cannot be read \(it is larger"):
+        parquet(table, columns={"text": "page"})
 
 
 def test_nested_fields_and_several_embedded_pictures():

@@ -3,20 +3,18 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from sarcasm_pipeline.core.errors import InputError, listing
-from sarcasm_pipeline.core.posts import NO_LABEL, UNLABELLED, Picture, Post
+from sarcasm_pipeline.core.posts import NO_LABEL, UNLABELLED, Post
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.wording import in_a_line, quoted
-from sarcasm_pipeline.data.cells import MAX_CHARACTERS as MAX_CHARACTERS
 from sarcasm_pipeline.data.cells import as_list, as_text
 from sarcasm_pipeline.data.columns import plain_name
 from sarcasm_pipeline.data.labels import Labels
 from sarcasm_pipeline.data.picture_cells import pictures_in
 from sarcasm_pipeline.data.picture_paths import PictureFolder
-from sarcasm_pipeline.data.rows import Embedded, Row
+from sarcasm_pipeline.data.rows import Row
 
 _SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -109,12 +107,6 @@ def context_of(cell: Any) -> str:
     turns = (turn.get("text", turn) if isinstance(turn, Mapping) else turn for turn in reversed(as_list(cell)))
     lines = (" ".join(as_text(turn, "context").splitlines()) for turn in turns)
     return as_text("\n".join(filter(str.strip, lines)), "context")
-
-
-def picture_of(cells: Cells, image_dir: Path) -> Picture | Embedded | None:
-    """The first of a post's pictures."""
-    first = next(iter(pictures_in(cells.get("image"), PictureFolder(image_dir), "the picture")), None)
-    return Embedded(first, first.data) if first and first.data else first
 
 
 def _labelled(post: Post, row: Row, labels: Labels) -> Post:

@@ -131,9 +131,10 @@ def read_table(
     if unlabelled == len(posts):
         lacks = "only empty labels" if "label" in file.fields else "no label column"
         unused = [column for column in file.header if column not in file.fields.values()]
+        choice = f"; the unused ones are: {listed(unused)}" if unused else ""
         note(
             f"{file.source} has {lacks}, so its posts ({unlabelled:,}) are unlabelled: they are encoded, and cannot "
-            f"be trained on. Name a column of labels with --column label=NAME; the unused ones are: {listed(unused)}."
+            f"be trained on. Name a column of labels with --column label=NAME{choice}."
         )
     elif unlabelled:
         note(f"Unlabelled posts: {unlabelled:,} of {len(posts):,}. They are encoded, and left out of training.")

@@ -116,8 +116,9 @@ def _any_json(random, rows):
 
     entries = [{"text": row["id"], random.choice(_KEYS): value(3)} for row in rows[:2]]
     data = random.choice([entries, entries, value(4)])
-    options = random.choice([{}, {"positive": ["1"]}, {"columns": {random.choice(COLUMNS): "data.0.text"}}])
-    (path := Path(random.choice(["any.json", "any.jsonl"]))).write_text(json.dumps(data))
+    options = random.choice([*[{}] * 6, {"positive": ["1"]}, {"columns": {random.choice(COLUMNS): "data.0.text"}}])
+    path = Path(random.choice(["any.json", "any.jsonl"]))
+    path.write_text("\n".join(map(json.dumps, data if data is entries and path.suffix == ".jsonl" else [data])))
     posts = read_back(random.choice([path, data]), options)
     assert data is not entries or len(posts) >= len(entries)
     return "any json, read"

@@ -17,6 +17,7 @@ _FORKS.set_forkserver_preload(
         *(f"sarcasm_pipeline.{name}" for name in ("api", "cli", "extraction.encode", "report.tables")),
         *("transformers.models.clip.modeling_clip", "transformers.models.bert.modeling_bert", "torch._dynamo"),
         *("transformers.models.auto.tokenization_auto", "transformers.models.auto.image_processing_auto"),
+        *("sklearn.linear_model", "scipy.stats"),
     ]
 )
 _PATIENCE = 300  # Seconds, only so that a hang fails

@@ -39,7 +39,7 @@ def audit_run(
         raise InputError(f"The cache of {dataset} is not in {cache_dir}. Name the posts with --cache FILE.")
     with leased_cache(path) as cache:
         split_rows(cache, split)
-        return _audit(run, Probe(run, named_heads([run], head)[0], cache, split), cache, own, split)
+        return _audit(run, Probe(run, named_heads([run], head)[0], cache, split, device), cache, own, split)
 
 
 def _audit(run: Run, probe: Probe, cache: Cache, own: Path | None, split: str) -> Audit:

@@ -43,8 +43,7 @@ def command(name: str) -> Callable[[Callable[..., Reply]], click.Command]:
                 raise  # As after `| head`: click leaves quietly.
             except OSError as error:
                 _fail(f"{error}. Finished work is kept: put that right, and run the command again.", 1, as_json)
-            except click.ClickException as error:
-                error.message = _printable_lines(error.message)
+            except click.ClickException:
                 raise
             except Exception as error:  # A fault in sarc or in a user's head, which the traceback locates.
                 click.echo(_printable_lines(traceback.format_exc()), err=True, nl=False)

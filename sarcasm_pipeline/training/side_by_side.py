@@ -20,7 +20,7 @@ _LEAST_SECONDS = 25  # Of all the runs together. Below that, starting processes 
 # What a process holds
 _LIBRARIES = 700 * 10**6  # Or CUDA's context
 _BYTES_A_POST = 1500  # Of the index
-_BYTES_A_PARAMETER = 4 * 10  # Weights, gradients, two moments and the best epoch; then a checkpoint on its way out
+_BYTES_A_PARAMETER = 4 * 13  # Weights, gradients, two moments and the best epoch; and a checkpoint's two copies
 _BYTES_A_STATE = 4 * 2  # Each number that a batch's forward pass keeps, and its gradient
 _USABLE = 0.8  # Of the free memory
 

@@ -1,11 +1,11 @@
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from sarcasm_pipeline.encoders import checkpoints
-from sarcasm_pipeline.extraction import extract
-from sarcasm_pipeline.store.index import read_cache
+from sarcasm_pipeline.store.index import read_cache, write_cache
 from sarcasm_pipeline.training.roles import assign_roles
 from tests import tiny
 from tests.support import QUICK, refusal, sarc, sarc_json, write_csv
@@ -60,12 +60,13 @@ def test_a_cache_of_other_encoders_is_refused_with_the_reason(posts, bert, resne
     assert sarc_json(*on_tags)["results"][0]["macro_f1"] == sarc_json(*same)["results"][0]["macro_f1"]
 
 
-def test_a_run_on_fp32_features_accepts_fp16_ones(posts, bert, monkeypatch):
-    for precision in ("fp32", "fp16"):
-        monkeypatch.setattr(extract, "default_precision", lambda device, precision=precision: precision)
-        sarc("extract", "--encoder", bert, "--data", posts, "--cache-dir", precision)
-    sarc("train", "--head", "text-only", "--cache", "fp32/posts.h5", "--out", "run", *QUICK)
-    assert sarc_json("eval", "--run", "run", "--cache", "fp16/posts.h5")["results"][0]["posts"] == 6
+def test_a_run_on_fp32_features_accepts_fp16_ones(posts, bert):
+    sarc("extract", "--encoder", bert, "--data", posts, "--precision", "fp32")
+    cache = read_cache(Path(CACHE))
+    halved = {replace(s, fingerprint=replace(s.fingerprint, precision="fp16")): of for s, of in cache.streams.items()}
+    write_cache(replace(cache, path=Path("cache/fp16.h5"), streams=halved))
+    sarc("train", "--head", "text-only", "--cache", CACHE, "--out", "run", *QUICK)
+    assert sarc_json("eval", "--run", "run", "--cache", "cache/fp16.h5")["results"][0]["posts"] == 6
 
 
 def test_the_advised_line_works_for_posts_without_pictures(rows, clip):

@@ -103,6 +103,16 @@ def demo_run(tmp_path_factory, demo_cache):
 
 
 @pytest.fixture(scope="session")
+def thread_run(tmp_path_factory, bert, resnet):
+    """A run that reads a post's text, pictures and context. Tests only read it."""
+    folder = tmp_path_factory.mktemp("threads")
+    rows = [{**row, "context": ("lovely", "awful")[row["label"]]} for row in support.make_posts(folder)]
+    posts = support.write_csv(folder / "posts.csv", rows)
+    (cache,) = extract(Request([str(bert), str(resnet)], posts, cache_dir=folder)).caches
+    return train(cache, "concat-mlp", runs_dir=folder / "runs", settings={"epochs": 2, "calibrate": False})
+
+
+@pytest.fixture(scope="session")
 def demo_posts(demo_cache):
     return [post for post in read_cache(demo_cache).dataset.posts if post.split == "test"]
 

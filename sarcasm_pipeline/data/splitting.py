@@ -25,7 +25,7 @@ def assign_splits(dataset: Dataset, earlier: Sequence[Post] = ()) -> Dataset:
     before = _earlier_splits(posts, earlier)
     splits: dict[int, str] = {}
     strata = defaultdict(list)
-    for rows in _groups(posts):
+    for rows in related_posts(posts):
         order = json_digest(min(_contents(posts[row]) for row in rows))
         strata[2 * sum(posts[row].label for row in rows) > len(rows)].append((order, rows))
         # A new post can join two groups. What a run may have learnt from is then never tested on.
@@ -67,7 +67,7 @@ def _contents(post: Post) -> tuple[str, ...]:
     return tuple(filter(None, keys)) or (f"id {post.id}",)
 
 
-def _groups(posts: Sequence[Post]) -> list[list[int]]:
+def related_posts(posts: Sequence[Post]) -> list[list[int]]:
     """The rows of posts that share a text or any picture, directly or through others."""
     first: dict[str, int] = {}
     ties = ((row, key) for row, post in enumerate(posts) for key in (*_contents(post), *map(str, post.pictures)))

@@ -1,7 +1,9 @@
+from dataclasses import replace
+
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sarcasm_pipeline.core.posts import Dataset, Post
+from sarcasm_pipeline.core.posts import UNLABELLED, Dataset, Picture, Post
 from sarcasm_pipeline.data.splitting import assign_splits
 
 
@@ -33,3 +35,28 @@ def test_no_text_or_picture_is_on_two_sides(cells):
     for post, (text, picture, *_) in zip(split(posts).posts, cells, strict=True):
         for key in {text, -picture} - {0}:
             assert sides.setdefault(key, post.split) == post.split
+
+
+@given(st.sets(st.integers(0, 299)), st.integers(0, 100), st.sets(st.integers(0, 299), max_size=20))
+def test_a_post_keeps_its_split_when_labels_are_corrected_and_posts_come_and_go(corrected, added, removed):
+    posts = [Post(str(n), f"text {n}", int(n % 4 == 0), "") for n in range(300 + added)]
+    first = split(posts[:300]).posts
+    changed = [replace(post, label=post.label ^ (n in corrected)) for n, post in enumerate(posts) if n not in removed]
+    renumbered = [replace(post, id=str(number)) for number, post in enumerate(changed)]
+    second = {post.text: post.split for post in assign_splits(Dataset("d", renumbered), first).posts}
+    assert all(second.get(post.text, post.split) == post.split for post in first)
+
+
+def test_new_posts_fill_the_held_out_splits_and_an_edited_post_stays():
+    posts = [Post(str(n), f"text {n}", n % 2, "") for n in range(1000)]
+    first = split(posts[:200]).posts
+    edited = [replace(post, text=f"{post.text}!") for post in posts[:50]]
+    grown = assign_splits(Dataset("d", [*edited, *posts[50:], Post("x", "no label")]), first)
+    assert [post.split for post in grown.posts[:200]] == [post.split for post in first]
+    assert [of["posts"] for of in grown.counts().values()] == [700, 150, 150] and grown.posts[-1].split == UNLABELLED
+
+
+def test_posts_that_share_one_of_several_pictures_stay_together():
+    posts = [Post(str(n), f"text {n}", 0, "", (Picture(f"a{n}"), Picture(f"b{n // 2}"))) for n in range(100)]
+    splits = [post.split for post in split(posts).posts]
+    assert splits[::2] == splits[1::2] and len(set(splits)) == 3

@@ -1,13 +1,16 @@
+import errno
 import shutil
 import tracemalloc
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 
 from sarcasm_pipeline.encoders.encoder import Encoder
 from sarcasm_pipeline.encoders.engines import choice
 from sarcasm_pipeline.extraction import jobs
+from sarcasm_pipeline.store import index
 from sarcasm_pipeline.store.index import read_cache
 from tests import tiny
 from tests.support import (
@@ -212,3 +215,31 @@ def test_a_made_split_keeps_copies_together_and_survives_a_new_encoder(rows, ber
     assert splits[:12] == splits[12:] and set(splits) == {"train", "valid", "test"}
     run(resnet)
     assert [post.split for post in read_cache(CACHE).dataset.posts] == splits
+
+
+def test_corrected_labels_move_no_post_between_splits(rows, bert):
+    def splits(flipped):
+        write_csv(
+            Path("posts.csv"), [{"text": r["text"], "label": r["label"] ^ (n < flipped)} for n, r in enumerate(rows)]
+        )
+        run(bert)
+        return [post.split for post in read_cache(CACHE).dataset.posts]
+
+    assert splits(0) == splits(9)
+
+
+def test_files_that_a_notebook_holds_open_are_not_taken_for_damaged(posts, bert, resnet):
+    run(bert)
+    with h5py.File(CACHE), h5py.File(next(Path("cache/shards").rglob("*.h5"))):
+        assert run(resnet) == (24, 0) and list(features(CACHE)) == ["bert:text", "resnet:pixels"]
+
+
+def test_an_index_that_cannot_be_opened_is_left_as_it_is(posts, bert, resnet, monkeypatch):
+    def exhausted(path):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    run(bert)
+    before = CACHE.read_bytes()
+    monkeypatch.setattr(index, "open_hdf5", exhausted)
+    assert "Too many open files" in refusal("extract", "--encoder", resnet, "--data", posts, status=1)
+    assert CACHE.read_bytes() == before

@@ -1,7 +1,10 @@
 import csv
 import json
 import shutil
+import signal
+import sys
 import tracemalloc
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +16,7 @@ from PIL import Image
 import sarcasm_pipeline
 from sarcasm_pipeline import Detector, InputError
 from sarcasm_pipeline.runs.predictions import read_predictions
+from tests.process import Sarc, wait_until
 from tests.support import QUICK, noise, refusal, sarc, sarc_json, write_csv
 
 
@@ -201,3 +205,17 @@ def test_an_ensemble_averages_and_a_precision_target_holds_on_validation_posts(r
     assert result["precision"] >= 0.6 and result["threshold"] == together.threshold != 0.5
     rows = sarc_json("predict", *flags, "--data", "rare.csv")["predictions"]
     assert [row["label"] for row in rows] == [row["probability"] >= together.threshold for row in rows]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="looks into /proc")
+def test_a_killed_predict_leaves_no_file(demo_run):
+    write_csv(Path("new.csv"), [{"text": f"view {number}"} for number in range(50_000)])
+    command = Sarc("predict", "--run", demo_run, "--data", "new.csv", "--out", "scored/out.csv")
+
+    def has_written():
+        with suppress(FileNotFoundError):  # A file that was closed meanwhile
+            files = Path(f"/proc/{command._process.pid}/fd").iterdir()
+            return any(file.readlink().parent.name == "scored" and file.stat().st_size for file in files)
+
+    wait_until(has_written)
+    assert command.finish(signal.SIGKILL) == -signal.SIGKILL and not list(Path("scored").iterdir())

@@ -20,7 +20,16 @@ from tests.support import refusal
 
 @pytest.fixture(scope="module")
 def url(demo_run):
-    command = [sys.executable, "-m", "sarcasm_pipeline", "serve", "--run", demo_run, "--port", "0", "--json"]
+    yield from serving(demo_run)
+
+
+@pytest.fixture(scope="module")
+def thread_url(thread_run):
+    yield from serving(thread_run)
+
+
+def serving(run):
+    command = [sys.executable, "-m", "sarcasm_pipeline", "serve", "--run", run, "--port", "0", "--json"]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
         try:
             yield json.loads(server.stdout.readline())["url"]
@@ -72,7 +81,7 @@ def test_bad_requests_get_a_4xx_that_says_why(url, demo_posts):
         ({"text": "a", "image": path}, "not a path or URL"),
         ({"text": "a", "image": f"{url}health"}, "not a path or URL"),
         ({"text": "a", "image": Path(path).read_bytes()[:300]}, "damaged"),
-        ({"text": "a", "image": b""}, "not a picture"),
+        ({"text": "a", "image": b""}, "0 bytes"),
         ({"text": "a", "picture": b"x"}, "no fields but"),
         ({"text": " "}, "no text and no picture"),
         ({"text": "a" * 100_001}, "limit"),
@@ -127,3 +136,22 @@ def test_the_page_in_a_browser(url, demo_posts, tab):
     expect(tab.locator("#words span")).to_have_text(["<img/src=x>", "<b>lovely</b>"], timeout=30_000)
     expect(tab.locator("#score")).to_contain_text("no picture")
     assert not problems and all(request.removeprefix("blob:").startswith(url) for request in requests)
+
+
+def test_several_pictures_and_a_thread_in_a_request_and_on_the_page(thread_url, thread_run, rows, tab):
+    post = {
+        "text": "such a view",
+        "image": [Path(f"{n}.jpg").read_bytes() for n in (0, 1)],
+        "context": ["a day", "awful"],
+    }
+    expected = Detector.from_pretrained(thread_run).predict_proba([post])[0]
+    assert post_form(thread_url, **post)[1]["probability"] == pytest.approx(expected, abs=1e-5)
+    tab.goto(thread_url)
+    tab.set_input_files("#file", ["1.jpg", "0.jpg"])
+    tab.get_by_label("Text", exact=True).fill(post["text"])
+    tab.get_by_label("What it replies to").fill("a day\nawful")
+    with tab.expect_response("**/predict") as answered:
+        tab.get_by_role("button", name="Check this post").click()
+    assert answered.value.json()["probability"] == pytest.approx(expected, abs=1e-4)
+    expect(tab.locator(".regions span")).to_have_count(32)
+    expect(tab.locator("#sides")).to_contain_text("Context")

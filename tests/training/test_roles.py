@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from sarcasm_pipeline.encoders import checkpoints
+from sarcasm_pipeline.extraction import extract
 from sarcasm_pipeline.store.index import read_cache, write_cache
 from sarcasm_pipeline.training.roles import assign_roles
 from tests import tiny

@@ -6,10 +6,15 @@ import shlex
 import shutil
 from pathlib import Path
 
+import transformers as tf
+from PIL import Image
+
 from sarcasm_pipeline.encoders.checkpoints import find_checkpoint
+from sarcasm_pipeline.encoders.families import FAMILIES
 from sarcasm_pipeline.extraction import extract
 from sarcasm_pipeline.heads.mmmoe import MMMoE
-from tests.support import ROOT, code_blocks, features, sarc, write_csv
+from tests import tiny
+from tests.support import ROOT, code_blocks, cosines, features, sarc, write_csv
 
 
 def run_python(page):
@@ -34,6 +39,18 @@ def test_the_guide_runs_from_top_to_bottom(bert, resnet, demo_posts, monkeypatch
         sarc(*shlex.split(line)[1:])
     assert len(Path("scored.csv").read_text().splitlines()) == 6 and Path("why.png").is_file()
     assert run_python("own-posts.md")["run"] == Path("runs/mine")
+
+
+def test_the_new_family_of_the_development_page_matches_transformers(posts, tmp_path):
+    try:
+        run_python("development.md")
+        folder = tiny.model(tmp_path / "model", "beit")
+        assert "with ONNX Runtime" in sarc("extract", "--encoder", folder, "--data", posts, "--device", "cpu").stderr
+    finally:
+        del FAMILIES["beit"]
+    pixels = tf.AutoImageProcessor.from_pretrained(folder, backend="pil")(Image.open("0.jpg"), return_tensors="pt")
+    expected = tf.AutoModel.from_pretrained(folder)(**pixels).last_hidden_state[0, 1:].mean(0).detach()
+    assert cosines(features("cache/posts.h5")["model:pixels"][0], expected) > 0.9999
 
 
 def test_plain_h5py_reads_a_cache(benchmarks):

@@ -93,10 +93,13 @@ def evaluate(
     split: Literal["train", "valid", "test"] = "test",
     precision_target: float | None = None,
     head: str | None = None,
+    device: str | None = None,
 ) -> dict[str, Any]:
     """Score a run, or several as an ensemble. Returns one of the `results` that `sarc eval --json` prints."""
     _require("split", split, SPLITS)
-    return score_runs([Path(one) for one in _listed(run)], Path(cache), split, head, precision_target).to_json()
+    return score_runs(
+        [Path(one) for one in _listed(run)], Path(cache), split, head, precision_target, device=device
+    ).to_json()
 
 
 def _listed(given: str | Path | Sequence[str | Path]) -> Sequence[str | Path]:

@@ -12,9 +12,8 @@ RESAMPLES = 2000
 _ROUNDING = 1e-6  # Scores nearer than this, in log-odds, are the same score.
 _LEAST_SCALE = 0.01  # In log-odds for each standard deviation of the logits
 
-Metrics = dict[
-    str, Any
-]  # Fractions. `auc` is None for posts of one class, and absent from what formats 1 and 2 stored.
+# Fractions. `auc` is None for posts of one class, and absent from what formats 1 and 2 stored.
+Metrics = dict[str, Any]
 
 
 def decide(probabilities: np.ndarray, threshold: float = THRESHOLD) -> np.ndarray:

@@ -75,7 +75,9 @@ def train(head: str, cache: Path, out: Path | None, seed: int, choices: "Choices
 
     trained = train_and_remember(choices.recipe(head), cache, seed, workspace, out)
     about = describe_run(trained.run.path)
-    return Reply({**about, "reused": trained.reused}, run_summary(about))
+    return Reply(
+        {**about, "reused": trained.reused, "warnings": [*trained.warnings, *about["warnings"]]}, run_summary(about)
+    )
 
 
 @command("info")
@@ -94,7 +96,8 @@ def info(path: Path) -> Reply:
 
 @command("demo")
 @click.option("--out", type=options.FOLDER, default="demo", help="Where the posts, the cache and the runs go.")
-def demo(out: Path) -> Reply:
+@options.device
+def demo(out: Path, device: str | None) -> Reply:
     """Extract, train and evaluate on synthetic posts.
 
     It downloads MiniLM and ResNet-50 (190 MB), and takes a minute or two on two cores.
@@ -102,7 +105,7 @@ def demo(out: Path) -> Reply:
     from sarcasm_pipeline.report.tables import results_table
     from sarcasm_pipeline.studies.demo import demo
 
-    results = demo(out)
+    results = demo(out, device)
     return Reply(
         {"results": [result.to_json() for result in results]},
         [

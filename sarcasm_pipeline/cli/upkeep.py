@@ -47,8 +47,9 @@ def prune(cache_dir: Path, yes: bool) -> Reply:
     what = f"{len(counted):,} unused files, {size / 1e6:,.1f} MB"
     lines = [f"Removed {what}." if agreed else f"Found {what}." + " --yes removes them." * bool(counted)]
     lines += ["An extraction is running, and its encoders' shards were left alone."] * unused.busy
+    lines += ["A command is training or scoring, and the shards that it reads were left alone."] * unused.read
     document = {"unused": list(map(str, unused.files)), "removed": list(map(str, removed)), "bytes": size}
-    return Reply({**document, "extraction_running": unused.busy}, lines)
+    return Reply({**document, "extraction_running": unused.busy, "training_running": unused.read}, lines)
 
 
 @command("export")

@@ -6,10 +6,6 @@ import torch
 from sarcasm_pipeline.core.errors import InputError
 
 
-def default_device() -> torch.device:
-    return head_device(None)
-
-
 def encoder_device(name: str | None) -> torch.device:
     """The device that `--device` names or, without it, the first there is of CUDA, Apple's MPS and the CPU."""
     present = [f"cuda:{number}" for number in range(torch.cuda.device_count())]

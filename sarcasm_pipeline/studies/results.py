@@ -63,8 +63,9 @@ def _predict(
 ) -> list[tuple[Predictions, Path | None]]:
     """For runs with the same inputs: their predictions, and where those are kept. Keeping may be `optional`."""
     device, record = head_device(workspace.device), runs[0].record()
-    (examples,) = load_examples(cache, same_inputs(cache, record, split), [split], device, workspace.memory)
-    name = predictions_path(record.inputs, cache, split)
+    inputs = same_inputs(cache, record, split)
+    (examples,) = load_examples(cache, inputs, [split], device, workspace.memory)
+    name = predictions_path(inputs, cache, split)
     scored = (predict(load_model(run, device, head), examples) for run in runs)
     return [(one, _keep(one, run, name, optional)) for run, one in zip(runs, scored, strict=True)]
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -60,7 +61,10 @@ def predict(model: Model, examples: Examples) -> Predictions:
 def posts_digest(cache: Cache, inputs: Sequence[Input], splits: tuple[str, ...]) -> str:
     views = sorted({one.stream.view for one in inputs})
     posts = (post for post in cache.dataset.posts if post.split in splits)
-    return list_digest((post.id, post.split, post.label, *map(post.key, views)) for post in posts)
+    # Imported features do not follow from the posts, so their places count too. A shard is named by its content.
+    places = [cache.streams[one.stream] for one in inputs if one.stream.fingerprint.imported]
+    imported = [(place.shards, place.shard.tolist(), place.row.tolist()) for place in places]
+    return list_digest(chain(((p.id, p.split, p.label, *map(p.key, views)) for p in posts), imported))
 
 
 def predictions_path(inputs: Sequence[Input], cache: Cache, split: str) -> Path:

@@ -16,9 +16,10 @@ from sarcasm_pipeline.core.progress import note
 @options.cache_dir
 def verify(cache_dir: Path) -> Reply:
     """Check every checksum, and say what to rerun."""
+    from sarcasm_pipeline.rerun import line_for
     from sarcasm_pipeline.store.upkeep import verify
 
-    done = verify(cache_dir)
+    done = verify(cache_dir, line_for)
     lines = [f"Checked {done.indexes:,} indexes and {done.shards:,} shards: {len(done.problems) or 'no'} problems."]
     for fix in dict.fromkeys(problem.fix for problem in done.problems):
         lines += [listing([f"{one.state}: {one.path}" for one in done.problems if one.fix == fix]), f"Run {fix}"]

@@ -1,15 +1,15 @@
 """Verify a cache folder, and remove what it no longer needs."""
 
-from collections.abc import Container
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from pathlib import Path
 
 from sarcasm_pipeline.core.errors import DamagedError, InputError, SarcError
 from sarcasm_pipeline.core.files import SCRATCH_NAME
 from sarcasm_pipeline.core.progress import progress
-from sarcasm_pipeline.store.index import read_cache
+from sarcasm_pipeline.core.streams import Stream
+from sarcasm_pipeline.store.index import Cache, read_cache
 from sarcasm_pipeline.store.leases import no_new_leases
-from sarcasm_pipeline.store.rerun import line_for
 from sarcasm_pipeline.store.shards import SHARD_NAME, read_layout
 
 
@@ -35,7 +35,8 @@ class Unused:
     read: bool  # The same, of a command that trains or scores
 
 
-def verify(cache_dir: Path) -> Verified:
+def verify(cache_dir: Path, line_for: Callable[[Cache, Stream], str]) -> Verified:
+    """`line_for` says how a stream is repaired."""
     indexes, problems = _indexes(cache_dir), []
     fixes: dict[Path, str] = {}
     for path in indexes:

@@ -7,9 +7,9 @@ from sarcasm_pipeline.core.errors import InputError, unknown
 from sarcasm_pipeline.core.files import json_digest
 from sarcasm_pipeline.core.streams import TOKEN_STATES, Stream
 from sarcasm_pipeline.core.views import View
+from sarcasm_pipeline.rerun import extract_line, line_for
 from sarcasm_pipeline.runs.record import Input, RunRecord
 from sarcasm_pipeline.store.index import Cache
-from sarcasm_pipeline.store.rerun import extract_line, line_for
 
 _SUGGESTED = {
     "text": ("bert-base", "minilm"),

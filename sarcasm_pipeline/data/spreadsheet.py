@@ -24,13 +24,14 @@ _EXACT_BELOW = 10**15
 _MOST_ROWS = 1_048_576
 # Columns right of the header in which a slipped cell is looked for. Formatting alone can reach to column 16,384.
 _MARGIN = 16
+_ROW_NUMBER = re.compile(rb'<(?:\w+:)?row\b[^<>]*?\sr="(\d+)"')
 _NO_FORMULA = (None, "#NAME?", "#ERROR!")  # The values of a cell that only starts like one
 
 
 def read_spreadsheet(path: Path, reading: ReadingOptions) -> Rows:
     """The sheet whose header has the most known columns."""
     with _undamaged(path):
-        _refuse_huge_cells(path)
+        _check_parts(path)
         with _opened(path, computed=True) as book:
             tops = {sheet.title: _top(sheet) for sheet in book.worksheets}
     if not (tops := {title: top for title, top in tops.items() if any(top)}):
@@ -94,16 +95,20 @@ def _opened(path: Path, computed: bool) -> "closing[Any]":
     return closing(openpyxl.load_workbook(path, read_only=True, data_only=computed))
 
 
-def _refuse_huge_cells(path: Path) -> None:
-    """A small file can unpack to a cell that fills the memory."""
+def _check_parts(path: Path) -> None:
+    """A small file can unpack to a cell that fills the memory, and openpyxl skips a row that is out of order."""
     step = MAX_LINE // 2
     with ZipFile(path) as archive:
-        for part in archive.infolist():
-            if part.file_size > MAX_LINE and part.filename.endswith(".xml"):
-                with archive.open(part) as xml:
-                    while chunk := xml.read(step):
-                        if len(chunk) == step and b"<" not in chunk:
-                            raise InputError(f"{path} has a cell of more than {step // 10**6} MB. Shorten it.")
+        for name in (name for name in archive.namelist() if name.endswith(".xml")):
+            with archive.open(name) as xml:
+                last = 0
+                while chunk := xml.read(step):
+                    if len(chunk) == step and b"<" not in chunk:
+                        raise InputError(f"{path} has a cell of more than {step // 10**6} MB. Shorten it.")
+                    for number in map(int, _ROW_NUMBER.findall(chunk) if "worksheets/" in name else ()):
+                        if number <= last:
+                            raise ValueError(f"row {number} comes after row {last}")
+                        last = number
 
 
 @contextmanager

@@ -60,6 +60,11 @@ def test_damage_deep_in_a_sheet_is_refused():
         sheet([text("text"), *[text("a")] * 60, '<c t="s"><v>99</v></c>'])
 
 
+def test_a_row_number_that_comes_twice_does_not_lose_a_row():
+    with pytest.raises(InputError, match="row 3 comes after row 3"):
+        sheet([text("text"), "".join(f'</row><row r="3">{text(words)}' for words in "ab")])
+
+
 def parquet(table, **options):
     pq.write_table(table, "a.parquet")
     return read_table(Path("a.parquet"), ReadingOptions(**options)).posts

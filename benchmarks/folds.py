@@ -26,7 +26,7 @@ _VALID_PARTS = 7  # One of so many parts of the other posts validates.
 def write_folds(cache: Cache) -> Iterator[Path]:
     posts = cache.dataset.posts
     labels, groups = np.array([post.label for post in posts]), np.empty(len(posts), dtype=int)
-    for number, rows in enumerate(related_posts(posts)):
+    for number, rows in enumerate(related_posts(posts, {})):
         groups[rows] = number
 
     def divide(rows: np.ndarray, parts: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -1,7 +1,7 @@
 """Split posts that came without splits, so that no text or picture is on two sides."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,14 +9,14 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from sarcasm_pipeline.core.files import json_digest
-from sarcasm_pipeline.core.posts import SPLITS, UNLABELLED, Dataset, Post, content_key
+from sarcasm_pipeline.core.posts import SPLITS, UNLABELLED, Dataset, Picture, Post, content_key
 
 HELD_OUT = 0.15  # The share of valid, and of test
 _SMALL_GROUP = 4
 
 
-def assign_splits(dataset: Dataset, earlier: Sequence[Post] = ()) -> Dataset:
-    """70/15/15 within each label, for the labelled posts. They need their picture keys.
+def assign_splits(dataset: Dataset, earlier: Sequence[Post] = (), keys: Mapping[Picture, str] | None = None) -> Dataset:
+    """70/15/15 within each label, for the labelled posts. They need their picture keys; `keys` are each picture's own.
 
     A post that was among the `earlier` ones keeps its split, whatever its label is now. The others are ordered
     by a hash of their content, so the split ignores the file's order.
@@ -25,7 +25,7 @@ def assign_splits(dataset: Dataset, earlier: Sequence[Post] = ()) -> Dataset:
     before = _earlier_splits(posts, earlier)
     splits: dict[int, str] = {}
     strata = defaultdict(list)
-    for rows in related_posts(posts):
+    for rows in related_posts(posts, keys or {}):
         order = json_digest(min(_contents(posts[row]) for row in rows))
         strata[2 * sum(posts[row].label for row in rows) > len(rows)].append((order, rows))
         # A new post can join two groups. What a run may have learnt from is then never tested on.
@@ -67,11 +67,11 @@ def _contents(post: Post) -> tuple[str, ...]:
     return tuple(filter(None, keys)) or (f"id {post.id}",)
 
 
-def related_posts(posts: Sequence[Post]) -> list[list[int]]:
+def related_posts(posts: Sequence[Post], keys: Mapping[Picture, str]) -> list[list[int]]:
     """The rows of posts that share a text or any picture, directly or through others."""
     first: dict[str, int] = {}
-    ties = ((row, key) for row, post in enumerate(posts) for key in (*_contents(post), *map(str, post.pictures)))
-    links = [(row, first.setdefault(key, row)) for row, key in ties]
+    ties = ((*_contents(post), *(keys.get(one) or str(one) for one in post.pictures)) for post in posts)
+    links = [(row, first.setdefault(key, row)) for row, own in enumerate(ties) for key in own]
     graph = coo_array((np.ones(len(links)), tuple(zip(*links, strict=True))), shape=(len(posts),) * 2)
     groups = defaultdict(list)
     for row, group in enumerate(connected_components(graph, directed=False)[1]):

@@ -72,6 +72,7 @@ class Pictures(Adapter):
 
     scale: Tensor
     shift: Tensor
+    _grid: Tensor | None = None
 
     def __init__(self, model: Any, scale: list[float], shift: list[float]) -> None:
         super().__init__(model)
@@ -81,7 +82,10 @@ class Pictures(Adapter):
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         output = self.model(pixel_values=pixels.permute(0, 3, 1, 2).float() * self.scale + self.shift)
         patches, rows, columns = self.patches(output.last_hidden_state)
-        return self.pool(output), _grid_weights(rows, columns).to(patches) @ patches
+        if self._grid is None:
+            self._grid = _grid_weights(rows, columns).to(patches.device)
+        with torch.autocast(patches.device.type, enabled=False):
+            return self.pool(output), self._grid @ patches.float()
 
     def pool(self, output: Any) -> Tensor:
         return output.pooler_output.flatten(1)

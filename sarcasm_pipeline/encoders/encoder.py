@@ -47,7 +47,9 @@ class Feature:
 
     def vectors(self, tokens: bool) -> np.ndarray:
         """[length, width]"""
-        return self.tokens if tokens and self.tokens is not None else self.pooled[None]
+        vectors = self.tokens if tokens else self.pooled[None]
+        assert vectors is not None, "The encoder was opened without tokens."
+        return vectors
 
 
 class Encoder:
@@ -78,7 +80,8 @@ class Encoder:
             engine = self._compiled() or TorchEngine(self._pretrained.module(), self.device, self.spec.precision)
         except _NotCompiled as failure:
             if self._insisted:
-                raise SarcError(f"{failure} Put that right, or use --engine torch.") from failure
+                other = "extract into a new --cache-dir with" if self.spec.engine else "use"
+                raise SarcError(f"{failure} Put that right, or {other} --engine torch.") from failure
             note(f"{failure} torch runs it instead, more slowly.")
             engine = TorchEngine(self._pretrained.module(), self.device, self.spec.precision)
         place = "the CPU" if self.device.type == "cpu" else str(self.device)

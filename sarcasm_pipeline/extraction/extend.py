@@ -1,9 +1,10 @@
 """Add streams to a cache from the posts that it holds, without the file that it was made from."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import replace
 
-from sarcasm_pipeline.core.errors import InputError
+from sarcasm_pipeline.core.errors import InputError, SarcError
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.streams import Stream
 from sarcasm_pipeline.encoders.engines.choice import Compute
@@ -21,6 +22,8 @@ def extend_cache(cache: Cache, wanted: Iterable[Stream], executor: Executor, dev
         return
     dataset, folder, compute = cache.dataset, cache.path.parent, Compute(device)
     note(f"Adding {', '.join(stream.name for stream in missing)} to {cache.path}.")
+    if not os.access(folder, os.W_OK):
+        raise SarcError(f"{folder} is read-only, and this needs those features. Copy the folder, and use the copy.")
     with leased_shard_sets(folder) as shard_sets:
         streams = [as_encoded_here(one, dataset, compute, executor.device(device), shard_sets) for one in missing]
         for done in run_jobs(plan_jobs([dataset], {dataset.name: streams}, shard_sets), executor, compute, folder):

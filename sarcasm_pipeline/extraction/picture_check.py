@@ -36,8 +36,10 @@ def with_pictures_on_disk(dataset: Dataset, cache_dir: Path) -> Dataset:
     return replace(dataset, posts=list(map(on_disk, dataset.posts)))
 
 
-def key_pictures(datasets: Sequence[Dataset], sound: Container[str] | None) -> tuple[list[Dataset], dict[Picture, str]]:
-    """The datasets with picture keys, and why each bad picture is so. `sound` keys are trusted, or all if None."""
+def key_pictures(
+    datasets: Sequence[Dataset], sound: Container[str] | None
+) -> tuple[list[Dataset], dict[Picture, str], dict[Picture, str]]:
+    """The keyed datasets, each picture's key, and why each bad one is so. `sound` keys are trusted, or all if None."""
 
     def inspect(item: tuple[Picture, bytes | BadPicture]) -> tuple[Picture, str | BadPicture]:
         picture, data = item
@@ -66,7 +68,7 @@ def key_pictures(datasets: Sequence[Dataset], sound: Container[str] | None) -> t
         sound = all(picture in keys for picture in post.pictures)
         return replace(post, picture_key=pictures_key(map(keys.__getitem__, post.pictures)) if sound else "")
 
-    return [replace(dataset, posts=list(map(keyed, dataset.posts))) for dataset in datasets], bad
+    return [replace(dataset, posts=list(map(keyed, dataset.posts))) for dataset in datasets], keys, bad
 
 
 def without_bad_pictures(

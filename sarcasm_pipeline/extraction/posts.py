@@ -1,6 +1,5 @@
 """The posts that a cache is to hold: read, split, checked, and set beside what it held before."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,7 +33,7 @@ def read_posts(request: Request) -> Posts:
     for dataset in datasets:
         earlier, dataset = _earlier_cache(dataset, request), with_pictures_on_disk(dataset, request.cache_dir)
         if not all(post.split for post in dataset.posts):
-            dataset = _with_splits(dataset, earlier.dataset.posts if earlier else ())
+            dataset = _with_splits(dataset, earlier.dataset if earlier else None)
         dataset = sample(dataset, request.limit) if request.limit else dataset
         if earlier and dataset.limit and not earlier.dataset.limit:
             raise InputError(
@@ -55,7 +54,7 @@ def checked(posts: Posts, asked: set[View], request: Request) -> list[Dataset]:
     if pictured := [dataset for dataset in posts.datasets if View.PIXELS in views[dataset.name]]:
         if View.PIXELS not in asked:
             note("The cache has features of pictures, so they are checked too.")
-        keyed, bad = key_pictures(pictured, posts.sound)
+        keyed, _, bad = key_pictures(pictured, posts.sound)
 
         def fault(post: Post) -> Fault | None:
             return next(((picture, bad[picture]) for picture in post.pictures if picture in bad), None)
@@ -84,7 +83,14 @@ def _earlier_cache(dataset: Dataset, request: Request) -> Cache | None:
     before = cache.origin.get("--data", IN_MEMORY)
     if before != (now := str(request.data.resolve()) if isinstance(request.data, Path) else IN_MEMORY):
         note(f"{path} was made from {before}, and now gets the posts of {now}. To keep both, give each a --cache-dir.")
+    elif now == IN_MEMORY and _mostly_replaced(cache.dataset, dataset):
+        note(f"Warning: {path} held the posts of another table, which these replace. To keep both, give each a name=.")
     return cache
+
+
+def _mostly_replaced(earlier: Dataset, now: Dataset) -> bool:
+    had = {post.text for post in earlier.posts}
+    return 2 * len(had - {post.text for post in now.posts}) > len(had)
 
 
 def _encodable(stream: Stream, dataset: Dataset) -> bool:
@@ -93,10 +99,11 @@ def _encodable(stream: Stream, dataset: Dataset) -> bool:
     return has_content and not stream.fingerprint.imported
 
 
-def _with_splits(dataset: Dataset, earlier: Sequence[Post]) -> Dataset:
+def _with_splits(dataset: Dataset, earlier: Dataset | None) -> Dataset:
     """Pictures are read even for a text encoder, so that adding an image encoder later keeps the split."""
-    (keyed,), _ = key_pictures([dataset], sound=None)
-    split = assign_splits(keyed, earlier)
+    (keyed,), keys, _ = key_pictures([dataset], sound=None)
+    skipped = [Post(post.id, split=post.split) for post in earlier.skipped] if earlier else []
+    split = assign_splits(keyed, [*(earlier.posts if earlier else ()), *skipped], keys)
     counts = ", ".join(f"{of['posts']:,} {name} ({of['sarcastic']:,} sarcastic)" for name, of in split.counts().items())
     note(f"{dataset.name} has no splits. With repeated texts and pictures kept together, it gets: {counts}.")
     return split

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from fastapi import Depends, FastAPI, File, Form, HTTPException, Request, UploadFile
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -77,21 +77,28 @@ def create_app(ensemble: Ensemble) -> FastAPI:
     )
     async def predict(
         text: Annotated[str, Form()] = "",
-        image: Annotated[list[UploadFile], File(description="Repeat it for a post with several pictures")] = [],  # noqa: B006
+        image: Annotated[
+            list[UploadFile],
+            BeforeValidator(_without_empty),
+            File(description="Repeat it for a post with several pictures"),
+        ] = [],  # noqa: B006
         context: Annotated[list[str], Form(description="What it replies to. Repeat it, oldest first.")] = [],  # noqa: B006
         tags: Annotated[str, Form(description="For a run that was trained on image tags")] = "",
         ocr: Annotated[str, Form(description="For a run that reads the text inside the picture")] = "",
         explain: Annotated[bool, Form()] = False,
     ) -> dict[str, Any]:
         """Score one post, sent as multipart form data. It may lack its text or its picture."""
-        # A form whose file field was left empty sends a file without a name or content.
-        uploads = [upload for upload in image if upload.filename or upload.size]
         try:
-            return await scorer.answer(lambda: post_from(text, [*map(_content, uploads)], tags, ocr, context), explain)
+            return await scorer.answer(lambda: post_from(text, [*map(_content, image)], tags, ocr, context), explain)
         except InputError as error:
             raise HTTPException(422, str(error)) from error
 
     return app
+
+
+def _without_empty(fields: Any) -> Any:
+    """A form whose file field was left empty sends an empty text, or a file without a name or content."""
+    return [one for one in fields if (one if isinstance(one, str) else one.filename or one.size)]
 
 
 def _content(upload: UploadFile) -> bytes:

@@ -24,12 +24,14 @@ class Scorer:
         self._ensemble = ensemble
         self._plain = ThreadPoolExecutor(ensemble.encoders.lanes)
         self._slow = ThreadPoolExecutor(1)
+        self._explaining = asyncio.Lock()
 
     async def answer(self, read_post: Callable[[], Post], explained: bool) -> dict[str, Any]:
         """The post is read only when its turn has come: until then its uploads wait on disk."""
         run = asyncio.get_running_loop().run_in_executor
         if explained:
-            return await run(self._slow, lambda: explain(self._ensemble, read_post()))
+            async with self._explaining:  # So that a large plain post waits for one explanation at most
+                return await run(self._slow, lambda: explain(self._ensemble, read_post()))
         answer = await run(self._plain, lambda: self._judge(post) if _is_plain(post := read_post()) else None)
         return answer or await run(self._slow, lambda: self._judge(read_post()))
 

@@ -13,6 +13,7 @@ from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.core.wording import describe
 from sarcasm_pipeline.extraction.extend import extend_cache
 from sarcasm_pipeline.heads.registry import find_head, stored_head
+from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.store.leases import leased_cache
 from sarcasm_pipeline.studies.caveats import note_unlabelled, source_warnings
 from sarcasm_pipeline.training.plan import make_plan
@@ -48,9 +49,17 @@ class Choices:
         return recipes
 
 
+def _as_begun(recipe: Recipe, out: Path | None) -> Recipe:
+    """A run from before `rare_class` turned on by itself is resumed, or reused, without it."""
+    if not out or not Run(out).exists() or "rare_class" in {*Run(out).record().settings, *recipe.overrides}:
+        return recipe
+    note(f"{out} is from an earlier release, and keeps its threshold of 0.5. For a rare class, give a new --out.")
+    return recipe.changed({"rare_class": False})
+
+
 def train_and_remember(recipe: Recipe, cache: Path, seed: int, workspace: Workspace, out: Path | None) -> Trained:
     with leased_cache(cache) as cached:
-        plan = make_plan(recipe, cached)
+        plan = make_plan(_as_begun(recipe, out), cached)
         note_unlabelled(cached)
         for warning in (warnings := source_warnings(cached)):
             note(f"Warning: {warning}")

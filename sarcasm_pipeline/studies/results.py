@@ -18,6 +18,7 @@ from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.predictions import Predictions, write_predictions
 from sarcasm_pipeline.runs.results import Result, SeedResult
 from sarcasm_pipeline.store.index import Cache
+from sarcasm_pipeline.studies.caveats import input_warnings
 from sarcasm_pipeline.training.examples import load_examples
 from sarcasm_pipeline.training.leaks import find_leaks
 from sarcasm_pipeline.training.roles import same_inputs
@@ -117,5 +118,5 @@ def _result(members: Sequence[Run], cache: Cache, split: str, seeds: list[SeedRe
         runs=seeds,
         threshold=float(np.mean([seed.threshold for seed in seeds])),
         repeated_texts=int((texts & ~seen).sum()),
-        warnings=[warning for one in leaks for warning in one.warnings],
+        warnings=[*(warning for one in leaks for warning in one.warnings), *input_warnings(record, cache, posts)],
     )

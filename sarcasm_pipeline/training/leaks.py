@@ -42,7 +42,9 @@ def find_leaks(run: Run, cache: Cache, posts: Sequence[Post]) -> Leaks:
                 "so one of those under a new id would pass unnoticed. Train it again to have them checked."
             )
     ours = content_marks(posts, View.TEXT.under(run.record().text_convention))
-    same = same_posts(ours, content) | np.isin([post.mark() for post in posts], learnt)
+    # Without a text, a mark is only an id, and that may be only the number of a row.
+    marked = np.isin([post.mark() for post in posts], learnt) & [post.has(View.TEXT) for post in posts]
+    same = same_posts(ours, content) | marked
     return Leaks(same, same_texts(ours, content), warnings)
 
 

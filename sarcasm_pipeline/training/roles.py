@@ -99,7 +99,7 @@ def _pooled_stream(cache: Cache, role: str, chosen: Mapping[str, str]) -> Stream
     else:
         first = _pooled_stream(cache, side, chosen)
         view = first.view
-        fitting = sorted((s for s in fitting if s != first), key=lambda stream: stream.view != view)
+        fitting = sorted((s for s in fitting if not _same_model(s, first)), key=lambda stream: stream.view != view)
     if fitting:
         return fitting[0]
     had = {stream.encoder for stream in cache.streams if stream.view == view}
@@ -109,6 +109,11 @@ def _pooled_stream(cache: Cache, role: str, chosen: Mapping[str, str]) -> Stream
         f"{cache.path} has no stream for the role {role}: it has {_names(cache)}. Add one with:\n"
         f"  {extract_line(cache, encoder, view)}{or_tags}"
     )
+
+
+def _same_model(stream: Stream, other: Stream) -> bool:
+    """Also under other preprocessing, as `eval` adds it for an older run."""
+    return stream.view == other.view and stream.fingerprint.prepared_as(other.fingerprint) == other.fingerprint
 
 
 def _token_stream(cache: Cache, pooled: Stream) -> Stream:

@@ -1,6 +1,6 @@
 """How many of a study's runs to train at once on this machine.
 
-It goes by estimates and never by a clock, so that the same command divides its threads in the same way.
+It goes by estimates and by the free memory, and never by a clock.
 """
 
 import math

@@ -57,6 +57,7 @@ def test_new_posts_fill_the_held_out_splits_and_an_edited_post_stays():
 
 
 def test_posts_that_share_one_of_several_pictures_stay_together():
-    posts = [Post(str(n), f"text {n}", 0, "", (Picture(f"a{n}"), Picture(f"b{n // 2}"))) for n in range(100)]
-    splits = [post.split for post in split(posts).posts]
+    posts = [Post(str(n), f"text {n}", 0, "", (Picture(f"a{n}"), Picture(f"b{n}"))) for n in range(100)]
+    copies = {Picture(f"b{n}"): f"bytes {n // 2}" for n in range(100)}
+    splits = [post.split for post in assign_splits(Dataset("d", posts), keys=copies).posts]
     assert splits[::2] == splits[1::2] and len(set(splits)) == 3

@@ -20,6 +20,8 @@ from sarcasm_pipeline.encoders.families import NAMED, text_rules
 from sarcasm_pipeline.encoders.spec import Spec, TextRules
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.predictions import read_predictions
+from sarcasm_pipeline.store.index import read_cache
+from sarcasm_pipeline.training.roles import assign_roles
 from tests.support import cosines, features, sarc, sarc_json, write_csv
 
 THAI = "สวัสดีครับ วันนี้อากาศดี"
@@ -115,3 +117,5 @@ def test_a_cache_and_a_run_from_before_the_emoji_rule_keep_working(rows, bert, m
         read_predictions(Path(evaluate(run, one)["runs"][0]["predictions"])) for one in ("cache/posts.h5", new)
     )
     assert after.probabilities == pytest.approx(before.probabilities, abs=1e-4)
+    with pytest.raises(InputError, match="no stream for the role aux_text"):  # What `eval` added is no second encoder.
+        assign_roles(read_cache(new), ["text", "aux_text"], {}, tokens=False)

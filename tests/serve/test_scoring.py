@@ -29,10 +29,14 @@ def test_a_plain_request_passes_explanations_and_large_pictures_which_go_one_at_
         return asyncio.ensure_future(scorer.answer(lambda: post_from("view", image, None, None, None), explained))
 
     async def clients():
-        slow = [ask(small, explained=True), ask(large), ask(large), ask(small, explained=True)]
+        slow = [ask(small, explained=True), ask(small, explained=True), ask(large), ask(large)]
         assert "probability" in await ask(None) and not any(one.done() for one in slow)
+        finished = []
+        for one in slow:
+            one.add_done_callback(finished.append)
         released.set()
         assert all("probability" in answer for answer in await asyncio.gather(*slow))
+        assert finished[-1] is slow[1]
 
     monkeypatch.setattr(ensemble, "decode_picture", held)
     asyncio.run(clients())

@@ -90,6 +90,10 @@ def test_bad_requests_get_a_4xx_that_says_why(url, demo_posts):
         assert status == 422 and message in answer["detail"]
 
 
+def test_an_empty_file_field_is_no_picture(url):
+    assert post_form(url, text="view", image="") == post_form(url, text="view")
+
+
 def test_an_oversized_upload_is_refused_before_it_is_sent_or_as_it_arrives(url):
     kind = {"Content-Type": "multipart/form-data; boundary=b"}
     stated = connect(url)

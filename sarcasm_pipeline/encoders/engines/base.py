@@ -28,6 +28,9 @@ class Engine:
     title: ClassVar[str]
     _most: int | None = None  # The largest batch that fits, once one has not.
 
+    def __init__(self) -> None:
+        self._threads = torch.get_num_threads()
+
     @staticmethod
     def batch_size(device: torch.device) -> BatchSize:
         return BatchSize(tokens=320, pictures=1)  # What stays in a core's own cache
@@ -35,8 +38,7 @@ class Engine:
     @property
     def lanes(self) -> int:
         """How many batches run side by side. On a CPU that wastes less than all threads sharing each operation."""
-        threads = torch.get_num_threads()
-        return max(lanes for lanes in range(1, _MOST_LANES + 1) if threads % lanes == 0)
+        return max(lanes for lanes in range(1, _MOST_LANES + 1) if self._threads % lanes == 0)
 
     def map(self, work: Callable[[Batch], Done], batches: Iterable[Batch]) -> Iterator[Done]:
         """`work`, which calls `run`, on several batches at once."""

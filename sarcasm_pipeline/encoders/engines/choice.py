@@ -35,9 +35,9 @@ class Compute:
             raise InputError(f"{self.precision} runs on --engine {' or '.join(able)}. Leave --engine out.")
         if self.engine == "openvino" and not find_spec("openvino"):
             raise SarcError(f"--engine openvino needs OpenVINO. {_INSTALL}")
-        if self.precision == "int8" or self.engine not in (None, "torch"):
+        if self.engine not in (None, "torch"):
             if (self.device or "auto").lower() not in ("auto", "cpu"):
-                raise InputError(f"int8, ONNX Runtime and OpenVINO run on the CPU. Leave out --device {self.device}.")
+                raise InputError(f"ONNX Runtime and OpenVINO run on the CPU. Leave out --device {self.device}.")
             object.__setattr__(self, "device", "cpu")
 
     def for_new_stream(self, spec: Spec, device: torch.device) -> Spec:
@@ -68,7 +68,9 @@ def choose_engine(
 ) -> tuple[type[CompiledEngine] | None, torch.device]:
     """None stands for torch."""
     if spec.precision == "int8":
-        return _COMPILED[spec.engine or "torch"], torch.device("cpu")
+        if asked not in (None, own := spec.engine or "torch"):
+            note(f"The int8 features of {spec.source} were made with --engine {own}, and stay on it.")
+        return _COMPILED[own], torch.device("cpu")
     if device.type != "cpu" or asked == "torch":
         return None, device
     if spec.precision != "bf16":

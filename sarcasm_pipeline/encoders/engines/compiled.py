@@ -25,6 +25,7 @@ class CompiledEngine(Engine):
 
     def __init__(self, folder: Path, precision: str) -> None:
         """Open what `compile` wrote."""
+        super().__init__()
 
     @classmethod
     def build(cls) -> str:

@@ -7,8 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from sarcasm_pipeline.encoders.engines.base import Arrays, Batch, Done, Outputs
 from sarcasm_pipeline.encoders.engines.compiled import OUTPUTS, CompiledEngine
 
@@ -33,7 +31,8 @@ class OnnxEngine(CompiledEngine):
     title, package = "ONNX Runtime", "onnxruntime"
 
     def __init__(self, folder: Path, precision: str) -> None:
-        self._path, self._threads = folder / _GRAPH, torch.get_num_threads()
+        super().__init__(folder, precision)
+        self._path = folder / _GRAPH
         self._shared_threads = self._threads - self.lanes + 1  # Each lane's own thread works too.
         self._sessions: dict[int, Any] = {}
         self._lock, self._at_work = threading.Lock(), 0

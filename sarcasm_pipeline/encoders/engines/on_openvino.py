@@ -5,8 +5,6 @@ import threading
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from sarcasm_pipeline.encoders.engines.base import Arrays, Outputs
 from sarcasm_pipeline.encoders.engines.compiled import OUTPUTS, CompiledEngine
 
@@ -25,9 +23,10 @@ class OpenVinoEngine(CompiledEngine):
     title, package = "OpenVINO", "openvino"
 
     def __init__(self, folder: Path, precision: str) -> None:
+        super().__init__(folder, precision)
         settings = {
             "INFERENCE_PRECISION_HINT": {"fp32": "f32", "bf16": "bf16"}[precision],  # Or it would choose for itself.
-            "INFERENCE_NUM_THREADS": torch.get_num_threads(),
+            "INFERENCE_NUM_THREADS": self._threads,
             "NUM_STREAMS": self.lanes,
         }
         self._model = openvino().Core().compile_model(str(folder / _GRAPH), "CPU", settings)

@@ -20,6 +20,7 @@ class TorchEngine(Engine):
     title = "torch"
 
     def __init__(self, module: nn.Module, device: torch.device, precision: str) -> None:
+        super().__init__()
         if precision == "int8":
             quantize(module, TorchInt8)
         self.module, self._device, self._dtype = module.to(device), device, _AUTOCAST.get(precision)
@@ -38,7 +39,7 @@ class TorchEngine(Engine):
         return {"cuda": 2, "mps": 1}.get(self._device.type) or super().lanes
 
     def map(self, work: Callable[[Batch], Done], batches: Iterable[Batch]) -> Iterator[Done]:
-        threads, lanes = torch.get_num_threads(), self.lanes
+        threads, lanes = self._threads, self.lanes
         pool = ThreadPoolExecutor(lanes, initializer=torch.set_num_threads, initargs=(max(1, threads // lanes),))
         try:
             yield from map_ahead(work, batches, 2 * lanes, pool)

@@ -12,7 +12,7 @@ from sarcasm_pipeline.data.columns import ReadingOptions
 from sarcasm_pipeline.data.grids import header_names
 from sarcasm_pipeline.data.labels import understood
 from sarcasm_pipeline.data.objects import with_nested
-from sarcasm_pipeline.data.rows import Embedded, Row, Rows, Unreadable
+from sarcasm_pipeline.data.rows import Row, Rows, Unreadable
 from sarcasm_pipeline.data.text_files import MAX_LINE, parse_json
 
 ROWS_AT_ONCE = 32
@@ -48,7 +48,7 @@ def _embedded(cell: Any, where: str) -> Any:
     if isinstance(cell, list):
         return [_embedded(one, f"{where}, picture {number}") for number, one in enumerate(cell, 1)]
     cell = cell["bytes"] or cell.get("path") if isinstance(cell, dict) else cell
-    return Embedded(Picture(where), cell) if isinstance(cell, bytes) and cell else cell or None
+    return Picture(where, data=cell) if isinstance(cell, bytes) and cell else cell or None
 
 
 def _values(column: Any) -> list[Any]:

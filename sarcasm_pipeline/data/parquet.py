@@ -15,7 +15,7 @@ from sarcasm_pipeline.core.posts import Picture
 from sarcasm_pipeline.core.wording import quoted
 from sarcasm_pipeline.data.arrow import ROWS_AT_ONCE, is_picture, read_batches
 from sarcasm_pipeline.data.columns import ReadingOptions
-from sarcasm_pipeline.data.rows import Embedded, Row, Rows
+from sarcasm_pipeline.data.rows import Row, Rows
 
 
 def read_parquet(path: Path, reading: ReadingOptions) -> Rows:
@@ -31,8 +31,8 @@ def read_parquet(path: Path, reading: ReadingOptions) -> Rows:
     column = header[schema.names.index(pictures[0])] if pictures else ""
 
     def placed(number: int, row: Row) -> Row:
-        if isinstance(cell := row.cells.get(column), Embedded):
-            row.cells[column] = Embedded(Picture(place, number), cell.data)
+        if isinstance(cell := row.cells.get(column), Picture):
+            row.cells[column] = Picture(place, number, cell.data)
         return row
 
     return header, starmap(placed, enumerate(rows))

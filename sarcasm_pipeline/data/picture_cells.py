@@ -5,7 +5,6 @@ import io
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 from urllib.parse import unquote_to_bytes
 
@@ -15,7 +14,6 @@ from sarcasm_pipeline.core.posts import Picture
 from sarcasm_pipeline.data.cells import as_list, as_text
 from sarcasm_pipeline.data.picture_paths import PictureFolder
 from sarcasm_pipeline.data.pictures import MAX_BYTES, BadPicture, to_rgb
-from sarcasm_pipeline.data.rows import Embedded
 
 MAX_PICTURES = 100  # Of one post
 
@@ -74,8 +72,6 @@ def _items(cell: Any, folder: PictureFolder) -> Iterator[Any]:
 def _picture(item: Any, folder: PictureFolder, where: str) -> Picture:
     if isinstance(item, Picture):
         return item
-    if isinstance(item, Embedded):
-        return replace(item.place, data=item.data)
     if not isinstance(item, AnyPicture):
         item = as_text(item, "image")
     if isinstance(item, str) and (data := _inline(item.strip())) is not None:

@@ -4,22 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from sarcasm_pipeline.core.posts import Picture
-
 
 @dataclass(frozen=True)
 class Row:
     where: str
     cells: dict[str, Any] = field(default_factory=dict)
     problem: str | None = None  # Why it could not be split into cells
-
-
-@dataclass(frozen=True)
-class Embedded:
-    """A cell that holds a picture itself."""
-
-    place: Picture
-    data: bytes
 
 
 @dataclass(frozen=True)

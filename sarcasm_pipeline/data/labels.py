@@ -13,6 +13,7 @@ from sarcasm_pipeline.data.cells import as_list, as_text
 from sarcasm_pipeline.data.columns import listed, plain_name
 
 _SARCASTIC = ("sarcastic", "sarcasm", "sarc", "ironic", "irony")
+_KINDS = (*_SARCASTIC, *(f"is_{word}" for word in _SARCASTIC))  # Keys that name no annotator
 _WORDS = {
     **dict.fromkeys(("1", "true", "yes", "y", *_SARCASTIC), 1),
     **dict.fromkeys(("0", "false", "no", "n"), 0),
@@ -36,10 +37,14 @@ class Labels:
         self._positive = {_plain(value): value for value in positive}
         self._counts: Counter[str] = Counter()
         self._first_unknown = ""
-        self._ties = 0
+        self._voted = self._outvoted = self._ties = 0
 
     def read(self, cell: Any, where: str) -> int:
         """A list or an object holds votes, of which more than half must say sarcastic."""
+        if isinstance(cell, Mapping) and (kind := next((key for key in cell if _plain(key) in _KINDS), None)):
+            raise ValueError(
+                f"the label has a value for each of {listed(cell)}; name one, as in --column label=COLUMN.{kind}"
+            )
         given = cell.values() if isinstance(cell, Mapping) else as_list(cell)
         if not (votes := [vote for one in given if (vote := as_text(one, "label").strip())]):
             return NO_LABEL
@@ -47,6 +52,8 @@ class Labels:
         meanings = list(map(self._meaning, votes))
         if None in meanings and not self._first_unknown:
             self._first_unknown = f"{where}: the label is {quoted(votes[meanings.index(None)])}"
+        self._voted += len(votes) > 1
+        self._outvoted += 0 < 2 * meanings.count(1) <= len(votes)
         self._ties += 2 * meanings.count(1) == len(votes)
         return int(2 * meanings.count(1) > len(votes))
 
@@ -69,8 +76,12 @@ class Labels:
             yes, no = (self._with_counts(v for v in self._counts if self._meaning(v) == label) for label in (1, 0))
             warning = f" Warning: no label is {listed(absent)}, which --positive names." if absent else ""
             note(f"Sarcastic: {yes}. Not sarcastic: {no}.{warning}")
-        if self._ties:
-            note(f"The votes on {self._ties:,} posts are tied. Without a majority, they count as not sarcastic.")
+        if self._voted:
+            note(
+                f"{'Warning: ' * bool(self._outvoted)}{self._voted:,} posts have several labels, read as votes. "
+                f"{self._outvoted:,} of them have a sarcastic one but no majority, and count as not sarcastic; "
+                f"the votes on {self._ties:,} posts are tied. If they are not votes, give sarcasm a column of its own."
+            )
 
     def _meaning(self, value: str) -> int | None:
         return int(_plain(value) in self._positive) if self._positive else understood(value)

@@ -4,6 +4,7 @@ import base64
 import io
 import os
 import re
+import threading
 from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import unquote_to_bytes
@@ -16,6 +17,8 @@ from sarcasm_pipeline.data.picture_paths import PictureFolder
 from sarcasm_pipeline.data.pictures import MAX_BYTES, BadPicture, to_rgb
 
 MAX_PICTURES = 100  # Of one post
+# A PIL image reads its file on first use, which is not safe in threads, and one image may serve many posts.
+_OPEN_PICTURES = threading.Lock()
 
 AnyPicture = str | os.PathLike | bytes | bytearray | memoryview | Image.Image
 
@@ -27,14 +30,19 @@ _BASE64 = re.compile(
 )
 
 
-def as_picture(given: AnyPicture, where: str = "the picture") -> Picture:
-    """A text is always a path here. `where` names a picture that has none, in messages."""
+def as_picture(given: AnyPicture, where: str = "the picture", passing: bool = False) -> Picture:
+    """A text is always a path here. `where` names a picture that has none, in messages.
+
+    A `passing` one is decoded again at once and never stored, so it is not worth compressing.
+    """
     if isinstance(given, str | os.PathLike):
         return Picture(os.fsdecode(given))
     if isinstance(given, Image.Image):
         try:
+            with _OPEN_PICTURES:
+                own = to_rgb(given).copy()
             with io.BytesIO() as file:
-                to_rgb(given).save(file, "PNG", compress_level=1)
+                own.save(file, "PNG", compress_level=0 if passing else 1)
                 return Picture(where, data=file.getvalue())
         except BadPicture as problem:
             raise ValueError(f"the image is of no use ({problem})") from None

@@ -97,8 +97,8 @@ def id_of(cells: Cells, number: int) -> str:
 
 def text_of(cells: Cells, name: str) -> str:
     value = cells.get(name)
-    if name == "image_tags":
-        value = " ".join(as_text(tag, name) for tag in as_list(value))
+    if name == "image_tags" and isinstance(value, list | tuple):
+        value = " ".join(as_text(tag, name) for tag in value)
     return as_text(value, name)
 
 

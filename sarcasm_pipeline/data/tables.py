@@ -1,7 +1,8 @@
 """A user's own posts, in any of the forms that people have them."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 
 from sarcasm_pipeline.core.errors import InputError
@@ -41,6 +42,7 @@ READERS = {
     ".parquet": _read_parquet,
 }
 UNNAMED = "posts"  # The dataset of a table in memory
+_ROWS_LOOKED_AT = 20
 _IN_A_FOLDER = ("metadata.jsonl", "metadata.csv", "metadata.parquet")
 
 
@@ -101,6 +103,10 @@ def open_table(
         raise InputError(f"{source}: {error}") from error
     if "label" not in reading.columns and plain_name(fields.get("label")) == "label" and holds_predictions(header):
         raise refuse_as_truth(source, header)
+    if "context" in fields and "context" not in reading.columns:
+        rows = chain(first := list(islice(rows, _ROWS_LOOKED_AT)), rows)
+        if not all(_is_context(row.cells.get(fields["context"])) for row in first):
+            note(f"{quoted(fields.pop('context'))} holds neither texts nor threads, and is not read as the context.")
     renamed = {name: column for name, column in fields.items() if name not in (plain_name(column), *reading.columns)}
     if others := [f"the {name} from {quoted(column)}" for name, column in renamed.items()]:
         note(f"Reading {', '.join(others)}. --column FIELD=NAME changes that.")
@@ -110,6 +116,11 @@ def open_table(
             note(f"{source} has no {name} column. If it is one of {listed(unused)}, name it with --column {name}=NAME.")
     root = image_dir or (path.parent if path else Path())
     return PostFile(path, header, fields, rows, PictureFolder(root.resolve(), searched=bool(image_dir)))
+
+
+def _is_context(cell: object) -> bool:
+    turns = cell if isinstance(cell, list | tuple) else [cell]
+    return all("text" in turn for turn in turns if isinstance(turn, Mapping))
 
 
 def read_table(

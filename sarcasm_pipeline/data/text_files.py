@@ -10,7 +10,6 @@ from sarcasm_pipeline.core.errors import InputError
 
 UTF8 = "utf-8-sig"  # With or without a byte order mark
 MAX_LINE = 32_000_000  # Characters. It leaves room for an inline picture.
-MAX_JSON_BYTES = 150_000_000  # Of a file that is parsed whole
 MAX_DEPTH = 64
 TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
 
@@ -59,12 +58,13 @@ def parse_json(text: str) -> Any:
 
 def read_json(path: Path, encoding: str = UTF8, assigned: bool = False) -> Any:
     """`assigned` is for a script that only gives the JSON a name, as in `window.posts = […]`."""
-    if path.stat().st_size > MAX_JSON_BYTES:
-        raise InputError(
-            f"{path} is larger than the limit of {MAX_JSON_BYTES // 10**6} MB for one JSON document. "
-            "Save it as .jsonl, with a post on each line."
-        )
-    text = "".join(read_lines(path, encoding, MAX_JSON_BYTES))
+    with path.open("rb") as file:  # The file is parsed whole, so a huge value is looked for first.
+        if any(len(part) == MAX_LINE and b'"' not in part for part in iter(lambda: file.read(MAX_LINE), b"")):
+            raise InputError(
+                f"{path} has a value longer than the limit of {MAX_LINE:,} characters. "
+                "Shorten it, or give a picture in it by its path."
+            )
+    text = "".join(read_lines(path, encoding, longest=path.stat().st_size))
     try:
         return parse_json(text.partition("=")[2].rstrip().removesuffix(";") if assigned else text)
     except ValueError as error:

@@ -1,7 +1,6 @@
 """One post from its parts, as a command line, a request or a program gives them."""
 
 import math
-import threading
 from typing import Any
 
 from sarcasm_pipeline.core.errors import InputError
@@ -9,9 +8,6 @@ from sarcasm_pipeline.core.posts import Post
 from sarcasm_pipeline.data.cells import as_list
 from sarcasm_pipeline.data.picture_cells import AnyPicture, as_picture
 from sarcasm_pipeline.data.records import context_of
-
-# A PIL image reads its file on first use, which is not safe in threads, and one image may serve many posts.
-_OPEN_PICTURES = threading.Lock()
 
 
 def post_from(*parts: Any) -> Post:
@@ -23,8 +19,7 @@ def post_from(*parts: Any) -> Post:
     ):
         raise InputError("Give a text as a str, and a picture as a path, bytes or a PIL image.")
     try:
-        with _OPEN_PICTURES:
-            pictures = tuple(as_picture(image, f"number {number}") for number, image in enumerate(images, 1))
+        pictures = tuple(as_picture(image, f"number {number}", passing=True) for number, image in enumerate(images, 1))
         return Post(text=text or "", pictures=pictures, tags=tags or "", ocr=ocr or "", context=context_of(context))
     except ValueError as problem:
         raise InputError(f"The post cannot be read: {problem}.") from None

@@ -104,7 +104,8 @@ def test_what_would_lose_a_post_or_a_value_is_refused(name, content, message):
         posts(content, name)
 
 
-def test_a_huge_document_is_refused_unread(monkeypatch):
-    monkeypatch.setattr(text_files, "MAX_JSON_BYTES", 10)
-    with pytest.raises(InputError, match=r"Save it as \.jsonl"):
-        posts([A], "a.json")
+def test_a_huge_value_is_refused_unparsed_and_a_long_document_is_not(monkeypatch):
+    monkeypatch.setattr(text_files, "MAX_LINE", 100)
+    assert len(posts([{"text": "a"}] * 100, "a.json")) == 100
+    with pytest.raises(InputError, match="a value longer than the limit"):
+        posts([{"text": "a" * 200}], "a.json")

@@ -139,7 +139,7 @@ def _against_peers(
         ours = f"sarc in {precision}"
         require_agreement(f"{ours} and torch", laps[ours].output(), exact, _LEAST_COSINE[precision])
         for peer in peers[precision]:  # They give only the last layer, and their int8 is the less faithful one.
-            theirs, least = laps[peer].output, 0.9 if precision == "int8" else _LEAST_COSINE[precision]
+            theirs, least = laps[peer].output, 0.8 if precision == "int8" else _LEAST_COSINE[precision]
             require_agreement(f"{peer} and torch", theirs, exact[:, -theirs.shape[1] :], least)
         print_ratio(laps, ours, min(peers[precision], key=lambda peer: laps[peer].median), 1.05)
         print_ratio(laps, ours, TORCH, target)

@@ -18,20 +18,22 @@ def unpack(version):
     return json.loads(Path("scores.json").read_text())
 
 
-@pytest.mark.parametrize(("version", "runs"), [(1, 12), (2, 3)])
+@pytest.mark.parametrize(("version", "runs"), [(1, 12), (2, 3), (3, 2)])
 def test_stored_runs_score_cached_and_new_posts_as_they_did(version, runs):
     scores = unpack(version)
     posts = [post for post in read_cache(Path("cache/posts.h5")).dataset.posts if post.split == "test"]
-    texts, tags, ocr = ([getattr(post, name) for post in posts] for name in ("text", "tags", "ocr"))
+    texts = [post.text for post in posts]
+    images = [[picture.path for picture in post.pictures] for post in posts] if version >= 3 else None
+    more = {name: [getattr(post, name) for post in posts] for name in ("tags", "ocr", "context")}
     assert len(scores) == runs
     for run, expected in scores.items():
         (result,) = sarc_json("eval", "--run", run, "--cache", "cache/posts.h5")["results"]
         cached = read_predictions(Path(result["runs"][0]["predictions"])).probabilities
-        live = Detector.from_pretrained(run).predict_proba(texts, tags=tags, ocr=ocr)
+        live = Detector.from_pretrained(run).predict_proba(texts, images, **more)
         assert [*cached, *live] == pytest.approx(expected * 2, abs=5e-3), run
 
 
-@pytest.mark.parametrize(("version", "section"), [(1, "Results"), (2, "Audits")])
+@pytest.mark.parametrize(("version", "section"), [(1, "Results"), (2, "Audits"), (3, "Audits")])
 def test_stored_features_and_runs_are_reused_and_stored_results_make_a_report(version, section):
     unpack(version)
     flags = ("--encoder", "encoder", "--data", "posts.csv", "--image-source", "tags", "--tokens")

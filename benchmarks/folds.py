@@ -1,20 +1,23 @@
-"""Compare heads under five folds: `python -m benchmarks.folds CACHE [flags of sarc eval]`.
+"""Compare heads under five folds: `python -m benchmarks.folds CACHE "FLAGS OF SARC EVAL" ["OTHER FLAGS" …]`.
 
 Every post is tested once, by a run that saw neither it nor a copy of it. The folds' indexes go beside the cache.
 """
 
+import io
 import json
-import subprocess
+import shlex
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedGroupKFold
 
+from sarcasm_pipeline import metrics
+from sarcasm_pipeline.cli import main as sarc
 from sarcasm_pipeline.data.splitting import related_posts
 from sarcasm_pipeline.runs.predictions import Predictions, read_predictions
 from sarcasm_pipeline.store.index import Cache, read_cache, write_cache
@@ -49,22 +52,30 @@ def resampled_auc(folds: list[Predictions]) -> np.ndarray:
     random, aucs = np.random.default_rng(0), []
     for fold in folds:
         drawn = [np.arange(count := len(fold.ids)), *random.integers(count, size=(1000, count))]
-        aucs.append([roc_auc_score(fold.labels[rows], fold.probabilities[rows]) for rows in drawn])
+        aucs.append([metrics.auc(fold.labels[rows], fold.probabilities[rows]) for rows in drawn])
     return 100 * np.mean(aucs, axis=0)
 
 
-def main(cache: str, *flags: str) -> None:
+def main(cache: str, *variants: str) -> None:
     results = defaultdict(list)
     for path in write_folds(read_cache(Path(cache))):
-        command = [sys.executable, "-m", "sarcasm_pipeline", "eval", "--cache", path, *flags, "--json"]
-        for result in json.loads(subprocess.check_output(command))["results"]:
-            results[result["label"]].append(result)
+        for flags in variants:
+            with redirect_stdout(io.StringIO()) as printed:
+                sarc(["eval", "--cache", str(path), *shlex.split(flags), "--json"], standalone_mode=False)
+            for result in json.loads(printed.getvalue())["results"]:
+                results[result["label"]].append(result)
+    first = None
     for label, folds in results.items():
-        auc, *resampled = resampled_auc([read_predictions(Path(fold["runs"][0]["predictions"])) for fold in folds])
-        low, high = np.percentile(resampled, [2.5, 97.5])
+        auc = resampled_auc([read_predictions(Path(fold["runs"][0]["predictions"])) for fold in folds])
+        first = auc if first is None else first
         f1, macro = (100 * np.mean([fold[metric] for fold in folds]) for metric in ("f1", "macro_f1"))
-        posts = sum(fold["posts"] for fold in folds)
-        print(f"{label}: {posts:,} posts, AUC {auc:.1f} ({low:.1f} to {high:.1f}), F1 {f1:.1f}, macro F1 {macro:.1f}")
+        scores = f"AUC {_with_interval(auc)}, less the first's {_with_interval(auc - first)}"
+        print(f"{label}: {sum(fold['posts'] for fold in folds):,} posts, {scores}, F1 {f1:.1f}, macro F1 {macro:.1f}")
+
+
+def _with_interval(resampled: np.ndarray) -> str:
+    low, high = np.percentile(resampled[1:], [2.5, 97.5])
+    return f"{resampled[0]:.1f} ({low:.1f} to {high:.1f})"
 
 
 if __name__ == "__main__":

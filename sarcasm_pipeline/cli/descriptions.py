@@ -63,12 +63,14 @@ def explanation_summary(explanation: dict[str, Any]) -> list[str | Table]:
         if strongest := sorted(explanation[key], key=lambda word: -abs(word["effect"]))[:8]:
             rows = [[word["word"], f"{word['effect']:+.2f}"] for word in strongest]
             parts.append(Table(f"The strongest {key}", ["word", "effect"], rows))
-    if regions := explanation["regions"]:
+    grids = [explanation["regions"], *explanation["more_regions"]] if explanation["regions"] else []
+    for number, regions in enumerate(grids, 1):
         rows = [
             [name, *(f"{effect:+.2f}" for effect in row)]
             for name, row in zip(("top", "", "", "bottom"), regions, strict=True)
         ]
-        parts.append(Table("Picture regions", ["", "left", "", "", "right"], rows))
+        title = f"Picture {number}: regions" if grids[1:] else "Picture regions"
+        parts.append(Table(title, ["", "left", "", "", "right"], rows))
     if gates := explanation["gates"]:
         parts.append(Table("Gate", ["experts", "weight"], [[name, f"{weight:.1%}"] for name, weight in gates.items()]))
     return parts

@@ -10,6 +10,7 @@ from sarcasm_pipeline.cli import options
 from sarcasm_pipeline.cli.output import Reply, command
 from sarcasm_pipeline.core.errors import listing
 from sarcasm_pipeline.core.progress import note
+from sarcasm_pipeline.core.views import View
 
 
 @command("verify")
@@ -78,7 +79,8 @@ def import_features(cache: Path, stream: str, features: Path) -> Reply:
 
     done = import_stream(read_cache(cache), stream, features)
     without = f" {done.posts_without:,} posts lack this side, and have no row." if done.posts_without else ""
-    use = f"To train on them, give a role the stream, as in --role text={done.stream} or --role image={done.stream}."
+    side = View(done.stream.removesuffix(":tokens").rpartition(":")[2]).side
+    use = f"To train on them, add --role {side}={done.stream.removesuffix(':tokens')}."
     return Reply(asdict(done), [f"Added {done.stream}: {done.rows:,} rows of {done.width:,}.{without}", use])
 
 

@@ -76,6 +76,8 @@ class Labels:
             yes, no = (self._with_counts(v for v in self._counts if self._meaning(v) == label) for label in (1, 0))
             warning = f" Warning: no label is {listed(absent)}, which --positive names." if absent else ""
             note(f"Sarcastic: {yes}. Not sarcastic: {no}.{warning}")
+            if overruled := [v for v in self._counts if _plain(v) in _SARCASTIC and not self._meaning(v)]:
+                note(f"Warning: --positive does not name {listed(overruled)}, so those posts count as not sarcastic.")
         if self._voted:
             note(
                 f"{'Warning: ' * bool(self._outvoted)}{self._voted:,} posts have several labels, read as votes. "

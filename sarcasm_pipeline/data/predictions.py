@@ -27,9 +27,14 @@ def holds_predictions(header: Sequence[str]) -> bool:
 def refuse_as_truth(source: str, header: Sequence[str]) -> InputError:
     others = [name for name in header if plain_name(name) != "label"]
     likely = [name for name in others if "label" in ReadingOptions().recognised([name.removeprefix("input_")])]
+    again = ""
+    if "input_probability" in map(plain_name, header):
+        likely = [name for name in likely if not plain_name(name).endswith("input_label")]
+        again = " It was scored more than once, so a column that ends in 'input_label' holds predictions too."
     return InputError(
-        f"{source} was written by `sarc predict`, so its column 'label' holds sarc's own predictions. Say which column "
-        f"holds the true labels with --column label=NAME{f', such as {listed(likely)}' if likely else ''}. "
+        f"{source} was written by `sarc predict`, so its column 'label' holds sarc's own predictions.{again} "
+        "Say which column holds the true labels with --column label=NAME"
+        f"{f', such as {listed(likely)}' if likely else ''}. "
         "If you have corrected the predictions, give --column label=label, and for no labels --column label=."
     )
 

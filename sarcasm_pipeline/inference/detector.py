@@ -9,7 +9,7 @@ import numpy as np
 
 from sarcasm_pipeline.core.errors import InputError, unknown
 from sarcasm_pipeline.core.progress import note
-from sarcasm_pipeline.data.columns import ReadingOptions
+from sarcasm_pipeline.data.columns import ReadingOptions, plain_name
 from sarcasm_pipeline.data.memory import Table, is_table
 from sarcasm_pipeline.data.picture_cells import AnyPicture
 from sarcasm_pipeline.data.tables import open_table
@@ -121,6 +121,8 @@ class Detector:
         """Each post's probability, or why it has none."""
         if any(isinstance(column, AnyPicture) for column in given):
             raise InputError("Give lists, also for one post: predict_proba([text], [image]).")
+        if hasattr(given[0], "keys") and "text" in map(plain_name, given[0].keys()):  # A row of a DataFrame
+            raise InputError("That is one post's row. Give a table, also for one post: predict_proba(df.iloc[[0]]).")
         given = [None if column is None else list(column) for column in given]
         count = max((len(column) for column in given if column is not None), default=0)
         columns = [[None] * count if column is None else column for column in given]

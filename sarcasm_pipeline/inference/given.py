@@ -1,12 +1,15 @@
 """One post from its parts, as a command line, a request or a program gives them."""
 
 import math
+import os
+from pathlib import Path
 from typing import Any
 
 from sarcasm_pipeline.core.errors import InputError
-from sarcasm_pipeline.core.posts import Post
+from sarcasm_pipeline.core.posts import Picture, Post
 from sarcasm_pipeline.data.cells import as_list
-from sarcasm_pipeline.data.picture_cells import AnyPicture, as_picture
+from sarcasm_pipeline.data.picture_cells import AnyPicture, as_picture, pictures_in
+from sarcasm_pipeline.data.picture_paths import PictureFolder
 from sarcasm_pipeline.data.records import context_of
 
 
@@ -19,7 +22,14 @@ def post_from(*parts: Any) -> Post:
     ):
         raise InputError("Give a text as a str, and a picture as a path, bytes or a PIL image.")
     try:
-        pictures = tuple(as_picture(image, f"number {number}", passing=True) for number, image in enumerate(images, 1))
+        pictures = tuple(picture for number, image in enumerate(images, 1) for picture in _pictures(image, number))
         return Post(text=text or "", pictures=pictures, tags=tags or "", ocr=ocr or "", context=context_of(context))
     except ValueError as problem:
         raise InputError(f"The post cannot be read: {problem}.") from None
+
+
+def _pictures(image: AnyPicture, number: int) -> tuple[Picture, ...]:
+    """A text that is no file's path is read as a table's cell would be, which may join several by `;`."""
+    if isinstance(image, str) and not os.path.isfile(image):  # noqa: PTH113 (pathlib raises for a long text)
+        return pictures_in(image, PictureFolder(Path.cwd()), f"number {number}")
+    return (as_picture(image, f"number {number}", passing=True),)

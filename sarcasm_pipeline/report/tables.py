@@ -45,7 +45,8 @@ def inputs_of(results: Sequence[Result]) -> str:
     text = ["text"] if any("text" in result.encoders for result in results) else []
     images = dict.fromkeys(_IMAGE_SOURCES[r.image_source] for r in results if r.image_source != "none")
     ocr = ["the text inside pictures, where ocr=true"] if any(View.OCR in one.encoders for one in results) else []
-    context = ["context, unless context=false"] if any(View.CONTEXT in one.encoders for one in results) else []
+    without = [one.label for one in results if View.CONTEXT not in one.encoders]
+    context = ["context" + f" (not {', '.join(without)})" * bool(without)] if len(without) < len(results) else []
     return f"frozen {', '.join(encoders)}; {' and '.join([*text, *context, *images, *ocr])}"
 
 

@@ -28,7 +28,10 @@ def content_marks(posts: Sequence[Post], text: View = View.TEXT) -> np.ndarray:
     def keys(post: Post) -> tuple[str, ...]:
         names = sorted({f"{PurePath(picture.path).name!a} {picture.row}" for picture in post.pictures})
         files = content_key(" ".join(names).encode()) if names else ""
-        return (*map(post.key, (text, View.CONTEXT, View.PIXELS, View.TAGS)), files)
+        # Many encoders ignore letter case, and so do the splits.
+        own, context, tags = (post.words(view).casefold() for view in (text, View.CONTEXT, View.TAGS))
+        own, context, tags = (words and content_key(words.encode()) for words in (own, context, tags))
+        return own, context, post.picture_key, tags, files
 
     marks = (int(key[:16] or "0", 16) >> 1 for post in posts for key in keys(post))
     return np.fromiter(marks, np.int64).reshape(-1, 5)

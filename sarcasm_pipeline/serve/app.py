@@ -57,7 +57,7 @@ def create_app(ensemble: Ensemble) -> FastAPI:
 
     @app.exception_handler(RequestValidationError)
     def explain_the_form(request: Request, error: RequestValidationError) -> JSONResponse:
-        fields = ", ".join(str(problem["loc"][-1]) for problem in error.errors())
+        fields = ", ".join(str(problem["loc"][:2][-1]) for problem in error.errors())
         advice = (
             "Send text and tags as text, explain as true or false, and image as an uploaded file, not a path or URL."
         )

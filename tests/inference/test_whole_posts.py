@@ -103,3 +103,24 @@ def test_a_second_table_under_one_name_is_a_warning(bert, capsys):
     for word, warned in (("view", False), ("view", False), ("day", True)):
         extract([{"text": f"{word} {n}", "label": n % 2} for n in range(8)], bert)
         assert ("give each a name=" in capsys.readouterr().err) == warned
+
+
+def test_a_copy_in_capitals_under_a_new_id_is_a_leak(rows, posts, bert):
+    run = train(extract(posts, bert)[0], "text-only", settings={"epochs": 1})
+    copies = [{**row, "id": f"new {row['id']}", "text": row["text"].upper(), "split": "test"} for row in rows]
+    assert evaluate(run, extract(copies, bert, name="copies")[0])["seen_in_training"] == 18
+
+
+def test_columns_read_as_their_table_does_and_one_row_is_refused(thread_run, rows):
+    detector, frame = Detector.from_pretrained(thread_run), pd.DataFrame(rows[:2]).assign(image=["0.jpg;1.jpg", "1"])
+    assert detector.predict_proba(frame.text, frame.image).tolist() == detector.predict_proba(frame).tolist()
+    with pytest.raises(InputError, match="one post's row"):
+        detector.predict_proba(frame.iloc[0])
+
+
+def test_a_file_scored_twice_gets_no_advice_to_trust_its_first_predictions(thread_run, bert):
+    write_csv(Path("0.csv"), [{"text": "view"}])
+    for number in (0, 1):
+        sarc("predict", "--run", thread_run, "--data", f"{number}.csv", "--out", f"{number + 1}.csv")
+    message = refusal("extract", "--encoder", bert, "--data", "2.csv")
+    assert "more than once" in message and "such as" not in message

@@ -56,6 +56,8 @@ class Compute:
         """It keeps its precision, except that fp16 gives way to fp32 where it is not to be had, or not wanted."""
         if spec.precision == "fp16" and (self.precision == "fp32" or default_precision(device) != "fp16"):
             return replace(spec, precision="fp32")
+        if self.precision == "fp32" and spec.fingerprint.suffix:
+            note(f"The features of {spec.source} were made in {spec.precision}, and stay in it.")
         return spec
 
 

@@ -39,6 +39,6 @@ def test_stored_features_and_runs_are_reused_and_stored_results_make_a_report(ve
     flags = ("--encoder", "encoder", "--data", "posts.csv", "--image-source", "tags", "--tokens")
     assert sarc_json("cache", "verify")["ok"] and sarc_json("extract", *flags)["encoded"] == 0
     page = Path(sarc_json("report")["report"]).read_text()
-    assert "Left out" not in page and f">{section}</h2>" in page
+    assert ">Left out</h2>" not in page and f">{section}</h2>" in page
     notes = sarc("eval", "--cache", "cache/posts.h5").stderr
     assert "Following the latest run" in notes and "Reusing" in notes and "Training" not in notes

@@ -91,7 +91,7 @@ def test_extraction_stays_on_loopback_and_survives_a_killed_worker(demo_cache, c
     alone = sarc_json(*command, "--cache-dir", "alone")
     assert written < len(shards("ray")) and shards("ray") == shards("alone")  # A shard's name is its checksum.
     assert Path("ray/synthetic.h5").read_bytes() == Path("alone/synthetic.h5").read_bytes()
-    assert json.loads(done.stdout)["encoded"] == alone["encoded"] and done.stderr.count("Loading the image") == 1
+    assert json.loads(done.stdout)["encoded"] == alone["encoded"] and done.stderr.count("Running the image") == 1
     assert_on_loopback(sockets)
     assert os.environ["RAY_USAGE_STATS_ENABLED"] == "0"
 

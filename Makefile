@@ -10,7 +10,7 @@ setup: $(READY)
 
 $(READY): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable ".[bf16,dev,ray,serve]"
+	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable ".[bf16,dev,ray,track]"
 	touch $@
 
 demo: setup

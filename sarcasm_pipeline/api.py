@@ -39,6 +39,8 @@ def extract(
     name: str = UNNAMED,
     device: str | None = None,
     engine: str | None = None,
+    read_pictures: bool = False,
+    tune_blocks: int = 0,
 ) -> list[Path]:
     """Encode posts, and return their caches: one for a file, and one for each benchmark in a folder.
 
@@ -61,6 +63,8 @@ def extract(
         compute=Compute(device, engine, precision),
         cue_free=cue_free,
         ocr=Path(ocr) if ocr else None,
+        read_pictures=read_pictures,
+        tune_blocks=tune_blocks,
     )
     return extraction.extract(request).caches
 

@@ -45,6 +45,7 @@ if TYPE_CHECKING:
 )
 @click.option("--cue-free", is_flag=True, help="Also encode each text without its hashtags and emoji.")
 @options.ocr
+@click.option("--read-pictures", is_flag=True, help="Read the words in the pictures, and encode those too.")
 @reading_flags
 @options.workers
 def extract(**request: Any) -> Reply:

@@ -57,6 +57,7 @@ class Post:
     ocr: str = ""
     picture_key: str = ""  # The `pictures_key`. Empty until the pictures have been read.
     context: str = ""  # The posts that it replies to, a line each and the nearest first: encoders read the start.
+    group: str = ""  # Shared by related posts, such as a tweet and its rephrasing, which stay in one split
 
     def words(self, view: View = View.TEXT) -> str:
         """What a text encoder is given for `view`."""

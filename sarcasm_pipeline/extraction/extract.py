@@ -33,7 +33,7 @@ def extract(request: Request) -> Extracted:
     del posts
 
     device, total = request.executor.device(compute.device), Step()
-    asked = [one for model, of in views.items() for one in streams_of(model, of, compute, device, request.tokens)]
+    asked = [one for model, of in views.items() for one in streams_of(model, of, request, device)]
     with leased_shard_sets(request.cache_dir) as shard_sets:
         streams = {
             one.name: [

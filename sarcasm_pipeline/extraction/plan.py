@@ -14,6 +14,7 @@ from sarcasm_pipeline.encoders.checkpoints import Checkpoint
 from sarcasm_pipeline.encoders.engines.choice import Compute
 from sarcasm_pipeline.encoders.spec import Spec
 from sarcasm_pipeline.extraction.jobs import keys_of
+from sarcasm_pipeline.extraction.request import Request
 from sarcasm_pipeline.store.leases import ShardSets
 
 
@@ -27,10 +28,8 @@ def views_of(checkpoint: Checkpoint, offered: Sequence[View]) -> list[View]:
     )
 
 
-def streams_of(
-    checkpoint: Checkpoint, views: Sequence[View], compute: Compute, device: torch.device, tokens: bool
-) -> list[Stream]:
-    streams = []
+def streams_of(checkpoint: Checkpoint, views: Sequence[View], request: Request, device: torch.device) -> list[Stream]:
+    streams, compute, tokens = [], request.compute, request.tokens
     for view in views:
         spec = checkpoint.spec(view.tower)
         if compute.precision == "int8" and checkpoint.family.towers[view.tower].convolutional:

@@ -28,6 +28,8 @@ class Request:
     compute: Compute = field(default_factory=Compute)
     cue_free: bool = False
     ocr: Path | None = None
+    read_pictures: bool = False
+    tune_blocks: int = 0
     executor: Executor = field(default_factory=Executor)
 
     def index(self, dataset: Dataset) -> Path:

@@ -61,7 +61,8 @@ class Post:
 
     def words(self, view: View = View.TEXT) -> str:
         """What a text encoder is given for `view`."""
-        return view.rewrite(clean_text(getattr(self, view.field)))
+        words = view.rewrite(clean_text(getattr(self, view.field)))
+        return " | ".join(filter(None, (words, clean_text(self.ocr)))) if view.joins_ocr else words
 
     def content(self, view: View) -> str | tuple[Picture, ...]:
         """What an encoder is given for `view`. It is empty if the post lacks that."""

@@ -1,7 +1,7 @@
 """The views of a post: each is one input that the post offers to an encoder."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import partial
 from typing import Literal
@@ -21,6 +21,7 @@ class _Row:
     tower: Side = "text"  # The kind of encoder that reads it
     extra: bool = False  # It only adds to its side, and cannot stand for it.
     rewrite: Callable[[str], str] = str  # Applied to the clean text
+    joins_ocr: bool = False  # The words in the picture follow, so that an encoder reads both together.
 
 
 _TEXT_COLUMN = "Fill in the `text` column"
@@ -37,10 +38,12 @@ _ROWS = {
     "ocr": _Row("ocr", "image", "text in the picture", "Check --ocr, or choose one --dataset", extra=True),
     "context": _Row("context", "text", "context", "Fill in the `context` column", extra=True),
     "cue-free": _Row("text", "text", "text besides its emoji", _TEXT_COLUMN, extra=True, rewrite=without_cues),
-    **{
-        f"as-{name}": _Row("text", "text", "text", _TEXT_COLUMN, extra=True, rewrite=partial(to_convention, to=name))
-        for name in ("mmsd", "mmsd2")
-    },
+    "words": _Row("text", "text", "text", _TEXT_COLUMN, extra=True, joins_ocr=True),
+}
+_ROWS |= {
+    f"{start}as-{name}": replace(_ROWS[view], extra=True, rewrite=partial(to_convention, to=name))
+    for view, start in (("text", ""), ("words", "words-"))
+    for name in ("mmsd", "mmsd2")
 }
 
 
@@ -55,12 +58,18 @@ class View(StrEnum):
     CUE_FREE = "cue-free"
     AS_MMSD = "as-mmsd"
     AS_MMSD2 = "as-mmsd2"
+    WORDS = "words"
+    WORDS_AS_MMSD = "words-as-mmsd"
+    WORDS_AS_MMSD2 = "words-as-mmsd2"
 
     def __init__(self, name: str) -> None:
         row = _ROWS[name]
         self.field, self.side, self.tower, self.extra = row.field, row.side, row.tower, row.extra
         self.noun, self.source, self.rewrite = row.noun, row.source, row.rewrite
+        self.joins_ocr, self.reads_ocr = row.joins_ocr, row.joins_ocr or row.field == "ocr"
 
     def under(self, convention: str) -> "View":
         """What a run that was trained on texts of this convention reads of other posts, in place of this view."""
-        return View(f"as-{convention}") if self is View.TEXT and convention != "raw" else self
+        if convention == "raw" or self not in (View.TEXT, View.WORDS):
+            return self
+        return View(f"{'words-' * self.joins_ocr}as-{convention}")

@@ -48,6 +48,7 @@ class RunRecord:
     provenance: dict[str, str]
     outcome: Outcome | None = None  # None until training has finished.
     cache: str | None = None  # Where it was trained, as seen from the run's folder. Format 1 does not say.
+    language: str | None = None  # Of its training posts, as a two-letter code, where `sarc pack` was told
 
     @property
     def title(self) -> str:

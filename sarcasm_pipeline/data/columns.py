@@ -30,6 +30,7 @@ FIELDS = {
     "split": ("set subset partition",),
     "image_tags": (),
     "ocr": (),
+    "group": (),
 }
 CONTENT = frozenset(("text", "image", "ocr"))  # A table of posts has one of these, as does one for --ocr.
 
@@ -89,6 +90,8 @@ class ReadingOptions:
             if name not in wanted and name not in self.columns:
                 continue
             found = next(filter(None, ([c for c in header if plain[c] in rank] for rank in ranks)), [])
+            if len(found) > 1 and name == "group" and name not in self.columns:
+                continue
             if len(found) > 1:
                 raise InputError(
                     f"The columns {listed(found[:-1])} and {quoted(found[-1])} could each be the {name}. "

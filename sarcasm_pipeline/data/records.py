@@ -41,6 +41,7 @@ def post_of(row: Row, number: int, folder: PictureFolder, source: str) -> Post:
         tags=text_of(row.cells, "image_tags"),
         ocr=text_of(row.cells, "ocr"),
         context=context_of(row.cells.get("context")),
+        group=text_of(row.cells, "group").strip(),
     )
 
 

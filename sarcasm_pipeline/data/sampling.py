@@ -1,9 +1,11 @@
 """Seeded, stratified samples. The benchmarks' files are sorted by label, so their first posts will not do."""
 
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 
 from sarcasm_pipeline.core.files import json_digest
-from sarcasm_pipeline.core.posts import SPLITS, Dataset
+from sarcasm_pipeline.core.posts import SPLITS, Dataset, Post
 
 
 def sample(dataset: Dataset, limit: int) -> Dataset:
@@ -18,8 +20,21 @@ def sample(dataset: Dataset, limit: int) -> Dataset:
             share = round(limit * len(sarcastic) / len(rows))
             if plain and sarcastic and limit > 1:
                 share = min(max(share, 1), limit - 1)
-            rows = sarcastic[:share] + plain[: limit - share]
+            rows = _picked(posts, rows, Counter({0: limit - share, 1: share}))
         kept += rows
     if len(kept) == len(posts):
         return dataset
     return replace(dataset, posts=[posts[row] for row in sorted(kept)], limit=limit)
+
+
+def _picked(posts: Sequence[Post], rows: Sequence[int], room: Counter[int]) -> list[int]:
+    """The first of `rows` that fill the `room` of each label: whole groups while they fit, and then single posts."""
+    groups = defaultdict(list)
+    for row in rows:
+        groups[posts[row].group or row].append(row)
+    picked: set[int] = set()
+    for together in (*groups.values(), *([row] for row in rows)):
+        if together[0] not in picked and (needs := Counter(posts[row].label for row in together)) <= room:
+            picked.update(together)
+            room = room - needs
+    return list(picked)

@@ -1,4 +1,4 @@
-"""Split posts that came without splits, so that no text or picture is on two sides."""
+"""Split posts that came without splits, so that no text, picture or group is on two sides."""
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Mapping, Sequence
@@ -68,10 +68,11 @@ def _contents(post: Post) -> tuple[str, ...]:
 
 
 def related_posts(posts: Sequence[Post], keys: Mapping[Picture, str]) -> list[list[int]]:
-    """The rows of posts that share a text or any picture, directly or through others."""
+    """The rows of posts that share a text, any picture or a group, directly or through others."""
     first: dict[str, int] = {}
     ties = ((*_contents(post), *(keys.get(one) or str(one) for one in post.pictures)) for post in posts)
     links = [(row, first.setdefault(key, row)) for row, own in enumerate(ties) for key in own]
+    links += [(row, first.setdefault(f"group {post.group}", row)) for row, post in enumerate(posts) if post.group]
     graph = coo_array((np.ones(len(links)), tuple(zip(*links, strict=True))), shape=(len(posts),) * 2)
     groups = defaultdict(list)
     for row, group in enumerate(connected_components(graph, directed=False)[1]):

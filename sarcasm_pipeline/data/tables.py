@@ -11,6 +11,7 @@ from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.wording import quoted
 from sarcasm_pipeline.data.columns import FIELDS, ReadingOptions, listed, plain_name
 from sarcasm_pipeline.data.delimited import read_delimited
+from sarcasm_pipeline.data.groups import with_checked_groups, without_odd_group
 from sarcasm_pipeline.data.json_files import read_json_document, read_json_lines
 from sarcasm_pipeline.data.memory import IN_MEMORY, Table, read_in_memory
 from sarcasm_pipeline.data.picture_paths import PictureFolder
@@ -90,7 +91,7 @@ def check_image_dir(image_dir: Path | None) -> None:
 def open_table(
     data: Path | Table, reading: ReadingOptions, image_dir: Path | None = None, labelled: bool = False
 ) -> PostFile:
-    """The columns of labels and splits are looked for only if the posts are to be `labelled`."""
+    """The columns of labels, splits and groups are looked for only if the posts are to be `labelled`."""
     check_image_dir(image_dir)
     path = table_path(data)
     source = str(path or IN_MEMORY)
@@ -98,7 +99,7 @@ def open_table(
     if not header:
         raise InputError(f"{source} holds no posts. Add a row for each, under a header such as `id,text,image,label`.")
     try:
-        fields = reading.match(header, FIELDS if labelled else FIELDS.keys() - {"label", "split"})
+        fields = reading.match(header, FIELDS if labelled else FIELDS.keys() - {"label", "split", "group"})
     except InputError as error:
         raise InputError(f"{source}: {error}") from error
     if "label" not in reading.columns and plain_name(fields.get("label")) == "label" and holds_predictions(header):
@@ -137,7 +138,9 @@ def read_table(
             f"--positive needs labels, and {file.source} has no label column; there are: {listed(file.header)}. "
             "Name it with --column label=NAME."
         )
-    posts = to_posts(file.source, map(file.by_field, file.rows), file.folder, reading.positive)
+    rows, named = map(file.by_field, file.rows), "group" in reading.columns
+    posts = to_posts(file.source, rows if named else map(without_odd_group, rows), file.folder, reading.positive)
+    posts = with_checked_groups(posts, file.source, file.fields.get("group", ""), named)
     unlabelled = sum(post.label == NO_LABEL for post in posts)
     if unlabelled == len(posts):
         lacks = "only empty labels" if "label" in file.fields else "no label column"

@@ -105,7 +105,8 @@ def _with_splits(dataset: Dataset, earlier: Dataset | None) -> Dataset:
     skipped = [Post(post.id, split=post.split) for post in earlier.skipped] if earlier else []
     split = assign_splits(keyed, [*(earlier.posts if earlier else ()), *skipped], keys)
     counts = ", ".join(f"{of['posts']:,} {name} ({of['sarcastic']:,} sarcastic)" for name, of in split.counts().items())
-    note(f"{dataset.name} has no splits. With repeated texts and pictures kept together, it gets: {counts}.")
+    groups = "groups, and " * any(post.group for post in dataset.posts)
+    note(f"{dataset.name} has no splits. With {groups}repeated texts and pictures kept together, it gets: {counts}.")
     if earlier:
         note("Posts that were in its cache keep their split. A new --cache-dir deals them all anew.")
     return split

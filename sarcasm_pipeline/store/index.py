@@ -23,7 +23,7 @@ from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.store.shards import ShardSet, open_hdf5
 
 VERSION = 3
-_POST_STRINGS = ("id", "text", "split", "tags", "ocr", "picture_key", "context")
+_POST_STRINGS = ("id", "text", "split", "tags", "ocr", "picture_key", "context", "group")
 _SKIPPED_STRINGS = ("id", "split", "reason")
 
 Arrays = dict[str, np.ndarray]
@@ -209,7 +209,8 @@ def _from_arrays(path: Path, about: dict[str, Any], arrays: Arrays) -> Cache:
     if "more_pictures/post" in arrays:
         for number, picture in zip(arrays["more_pictures/post"], pictures_in("more_pictures"), strict=True):
             pictures[number] += picture
-    arrays.setdefault("posts/context", _pack([""] * len(pictures)))  # Formats 1 and 2 have none.
+    for name in ("context", "group"):  # Earlier caches have none.
+        arrays.setdefault(f"posts/{name}", _pack([""] * len(pictures)))
     ids, texts, splits, *rest = (_unpack(arrays[f"posts/{name}"]) for name in _POST_STRINGS)
     posts = list(map(Post, ids, texts, arrays["posts/label"].tolist(), splits, pictures, *rest))
     skipped = list(map(Skipped, *(_unpack(arrays[f"skipped/{name}"]) for name in _SKIPPED_STRINGS)))

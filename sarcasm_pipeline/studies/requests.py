@@ -34,19 +34,34 @@ class Choices:
         return self.recipes([head])[0]
 
     def recipes(self, heads: Sequence[str]) -> list[Recipe]:
-        """Each is NAME or NAME@PRESET. A --role goes to the heads that have it, so one-sided ones can join in."""
-        named = (re.fullmatch(r"(.*?)(?:@([\w-]+))?", head, re.DOTALL) for head in dict.fromkeys(heads))
+        """Each is NAME, or has a preset and settings of its own: NAME@PRESET,KEY=VALUE, with either left out.
+
+        A --role goes to the heads that have it, so one-sided ones can join in.
+        """
+        named = (re.fullmatch(r"(.*?)(?:@([^@:/\\]+))?", head, re.DOTALL) for head in heads)
         find = functools.cache(find_head)  # A file that is run twice gives two classes.
-        wanted = list(dict.fromkeys((find(one[1]), one[2] or self.preset or "fast") for one in named if one))
-        kinds = {kind for kind, _ in wanted}
+        wanted = [(find(one[1]), *_preset_and_settings(one[2] or "")) for one in named if one]
+        kinds = {kind for kind, _, _ in wanted}
         if len({kind.name for kind in kinds}) < len(kinds):
             raise InputError("Two of the heads have the same file and class name. Rename one.")
         recipes = []
-        for kind, preset in wanted:
+        for kind, preset, own in wanted:
             others = {role for other in kinds for role in other.type.roles} - set(kind.type.roles)
             roles = {role: encoder for role, encoder in self.roles.items() if role not in others}
-            recipes.append(Recipe(kind, preset, self.overrides, roles))
+            parse = functools.partial(kind.type.settings_type.parse, head=kind.name)
+            recipe = Recipe(kind, preset or self.preset or "fast", parse(self.overrides) | parse(own), roles)
+            if recipe not in recipes:
+                recipes.append(recipe)
         return recipes
+
+
+def _preset_and_settings(suffix: str) -> tuple[str | None, dict[str, str]]:
+    parts = [part.strip().partition("=") for part in suffix.split(",") if part.strip()]
+    presets = [key for key, equals, _ in parts if not equals]
+    settings = {key: value for key, equals, value in parts if equals}
+    if len(presets[:1]) + len(settings) < len(parts):
+        raise InputError(f"After a head's name, give one preset and each setting once, unlike in @{suffix}.")
+    return next(iter(presets), None), settings
 
 
 def _as_begun(recipe: Recipe, out: Path | None) -> Recipe:

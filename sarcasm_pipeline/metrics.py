@@ -16,7 +16,7 @@ _LEAST_SCALE = 0.01  # In log-odds for each standard deviation of the logits
 Metrics = dict[str, Any]
 
 
-def decide(probabilities: np.ndarray, threshold: float = THRESHOLD) -> np.ndarray:
+def decide(probabilities: np.ndarray, threshold: float | np.ndarray = THRESHOLD) -> np.ndarray:
     return probabilities >= threshold
 
 
@@ -47,11 +47,29 @@ def from_counts(counts: np.ndarray) -> dict[str, np.ndarray]:
 
 def measure(labels: np.ndarray, probabilities: np.ndarray, threshold: float = THRESHOLD) -> Metrics:
     """Precision, recall, F1 and average precision are the sarcastic class's."""
-    scores = from_counts(outcomes(labels, probabilities, threshold).sum(0))
-    _, flagged, found = _ranking(labels, probabilities)
-    average = np.diff(found, prepend=0) @ (found / flagged) / max(found[-1], 1)
-    fractions = {name: float(value) for name, value in {**scores, "average_precision": average}.items()}
-    return {**fractions, "auc": auc(labels, probabilities)}
+    return measure_verdicts(labels, decide(probabilities, threshold), probabilities)
+
+
+def measure_verdicts(labels: np.ndarray, flagged: np.ndarray, scores: np.ndarray) -> Metrics:
+    """For verdicts that no one threshold gives. Average precision and AUC go by `scores`."""
+    _, reached, found = _ranking(labels, scores)
+    average = np.diff(found, prepend=0) @ (found / reached) / max(found[-1], 1)
+    fractions = {**from_counts(outcomes(labels, flagged).sum(0)), "average_precision": average}
+    return {**{name: float(value) for name, value in fractions.items()}, "auc": auc(labels, scores)}
+
+
+def share_below(scores: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """For each of `scores`, the share of `others` that it beats, a tie counting half."""
+    others = np.sort(others)
+    return (np.searchsorted(others, scores, "left") + np.searchsorted(others, scores, "right")) / (2 * len(others))
+
+
+def ranks_within(parts: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Each score as its place, from 0 to 1, among those of the same part."""
+    ranks = np.empty(len(scores))
+    for part in np.unique(parts):
+        ranks[parts == part] = share_below(scores[parts == part], scores[parts == part])
+    return ranks
 
 
 def auc(labels: np.ndarray, scores: np.ndarray) -> float | None:

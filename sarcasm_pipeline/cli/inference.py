@@ -5,7 +5,6 @@ import json
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +14,6 @@ from sarcasm_pipeline.cli import options
 from sarcasm_pipeline.cli.compute import compute_flags
 from sarcasm_pipeline.cli.output import Reply, command
 from sarcasm_pipeline.cli.reading import reading_flags
-from sarcasm_pipeline.core.errors import SarcError
 from sarcasm_pipeline.core.posts import Post
 from sarcasm_pipeline.core.wording import printable
 
@@ -28,14 +26,20 @@ if TYPE_CHECKING:
 def _runs(function: options.Function) -> options.Function:
     """Add the flags that open runs. The command gets them as `choice`."""
 
-    @click.option("--run", "runs", multiple=True, required=True, type=options.PATH, help="Repeat for an ensemble.")
+    @click.option(
+        "--run",
+        "runs",
+        multiple=True,
+        metavar="RUN",
+        help="A run's folder, or its Hugging Face id. Repeat for an ensemble.  [default: ready, which comes with sarc]",
+    )
     @options.precision_target
     @options.own_head
     @click.option("--encoder", "encoders", multiple=True, type=options.PATH, help="Where a local encoder is now.")
     @compute_flags(["fp32"], "On CUDA, use fp32 also where the run's features were made in fp16.")
     @functools.wraps(function)
     def call(
-        runs: tuple[Path],
+        runs: tuple[str, ...],
         precision_target: float | None,
         head: str | None,
         encoders: tuple[Path],
@@ -43,8 +47,10 @@ def _runs(function: options.Function) -> options.Function:
         **rest: Any,
     ) -> Any:
         from sarcasm_pipeline.inference.ensemble import EnsembleChoice
+        from sarcasm_pipeline.runs.locate import locate_run
 
-        return function(choice=EnsembleChoice(runs, head, encoders, precision_target, compute), **rest)
+        folders = [locate_run(run) for run in runs or [None]]
+        return function(choice=EnsembleChoice(folders, head, encoders, precision_target, compute), **rest)
 
     return call
 
@@ -166,8 +172,6 @@ def explain(choice: "EnsembleChoice", post: Post | None, out: Path | None) -> Re
 @click.option("--port", type=click.IntRange(0, 65535), default=8000, help="0 takes a free one.")
 def serve(choice: "EnsembleChoice", host: str, port: int) -> Reply:
     """Serve a page, and an API, that score and explain posts."""
-    if missing := [name for name in ("fastapi", "uvicorn", "python_multipart") if not find_spec(name)]:
-        raise SarcError(f'sarc serve needs {missing[0]}. In sarc\'s source folder, run: pip install ".[serve]"')
     from sarcasm_pipeline.serve.server import serve
 
     def announce(url: str) -> None:

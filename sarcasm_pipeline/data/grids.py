@@ -86,7 +86,7 @@ def _is_no_post(top: Sequence[Cells], row: int, reading: ReadingOptions) -> bool
     A post's cells can be names too: its source may be `tweet`, and its label `sarcastic`.
     """
     cells, below = top[row], next(filter(width, top[row + 1 :]), ())
-    fields = reading.recognised(cells)
+    fields = reading.recognised(cells) - {"group"}  # A post's audience may be `group`.
     if fields & CONTENT & reading.columns.keys():
         return True
     for cell, under in zip_longest(cells, below):

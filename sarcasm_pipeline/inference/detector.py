@@ -18,6 +18,7 @@ from sarcasm_pipeline.inference.ensemble import Ensemble, EnsembleChoice, ReadPo
 from sarcasm_pipeline.inference.explain import explain
 from sarcasm_pipeline.inference.given import post_from
 from sarcasm_pipeline.inference.rows import RowWorker
+from sarcasm_pipeline.runs.locate import locate_run
 
 Pictures = AnyPicture | Sequence[AnyPicture] | None
 Context = str | Sequence[str] | None
@@ -32,7 +33,7 @@ class Detector:
     @classmethod
     def from_pretrained(
         cls,
-        run: str | Path | Sequence[str | Path],
+        run: str | Path | Sequence[str | Path] | None = None,
         *,
         precision_target: float | None = None,
         head: str | None = None,
@@ -40,12 +41,14 @@ class Detector:
         device: str | None = None,
         engine: str | None = None,
     ) -> Self:
-        """Open a run's folder, or several as an ensemble. No cache is needed.
+        """Open a run by its folder or its Hugging Face id, or several as an ensemble. No cache is needed.
+
+        Without `run`, it is the ready model that comes with sarc.
 
         `precision_target` picks `threshold` on the validation posts. `head` names the file of a head of your
         own again, as `file.py:Class`. `encoders` are the new places of encoders that came from local folders.
         """
-        runs = [Path(one) for one in ([run] if isinstance(run, str | PathLike) else run)]
+        runs = [locate_run(one) for one in ([run] if isinstance(run, str | PathLike | None) else run)]
         folders = [Path(one) for one in encoders]
         return cls(Ensemble(EnsembleChoice(runs, head, folders, precision_target, Compute(device, engine))))
 

@@ -37,7 +37,8 @@ def extract_line(cache: Cache, encoder: str, view: View, tokens: bool = False) -
     if cache.dataset.limit:
         words += ["--limit", str(cache.dataset.limit)]
     if view == View.OCR and not any(post.ocr for post in cache.dataset.posts):
-        words += ["--ocr", "FILE"]
+        pictured = any(post.pictures for post in cache.dataset.posts) and "--read-pictures" not in words
+        words += ["--read-pictures"] if pictured and source == View.PIXELS else ["--ocr", "FILE"]
     flags = {"--skip-bad-images": cache.dataset.skipped, "--tokens": tokens, "--cue-free": view == View.CUE_FREE}
     return shlex.join([*words, *(flag for flag, wanted in flags.items() if wanted)])
 

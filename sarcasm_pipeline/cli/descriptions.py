@@ -59,10 +59,10 @@ def explanation_summary(explanation: dict[str, Any]) -> list[str | Table]:
         "An effect is the log-odds lost when a part is taken away: above 0, it speaks for sarcasm.",
         Table("Sides", ["side", "effect"], [[side, f"{effect:+.2f}"] for side, effect in explanation["sides"].items()]),
     ]
-    for key in ("words", "tags"):
+    for key, title in {"words": "words", "ocr_words": "words in the picture", "tags": "tags"}.items():
         if strongest := sorted(explanation[key], key=lambda word: -abs(word["effect"]))[:8]:
             rows = [[word["word"], f"{word['effect']:+.2f}"] for word in strongest]
-            parts.append(Table(f"The strongest {key}", ["word", "effect"], rows))
+            parts.append(Table(f"The strongest {title}", ["word", "effect"], rows))
     grids = [explanation["regions"], *explanation["more_regions"]] if explanation["regions"] else []
     for number, regions in enumerate(grids, 1):
         rows = [

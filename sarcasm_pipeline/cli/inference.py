@@ -5,6 +5,7 @@ import json
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,8 @@ from sarcasm_pipeline.cli import options
 from sarcasm_pipeline.cli.compute import compute_flags
 from sarcasm_pipeline.cli.output import Reply, command
 from sarcasm_pipeline.cli.reading import reading_flags
-from sarcasm_pipeline.core.posts import Post
+from sarcasm_pipeline.core.posts import Post, clean_text
+from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.wording import printable
 
 if TYPE_CHECKING:
@@ -68,7 +70,7 @@ def _one_post(function: options.Function) -> options.Function:
     )
     @click.option("--context", multiple=True, help="The post that it replies to. Repeat for a thread, oldest first.")
     @click.option("--tags", default="", help="Words for its picture, if the run was trained on image tags.")
-    @click.option("--ocr-text", default="", help="The text inside its picture, if the run was trained with that.")
+    @click.option("--ocr-text", default="", help="The words in its picture, in place of those that sarc would read.")
     @functools.wraps(function)
     def call(text: str, images: tuple[str], context: tuple[str], tags: str, ocr_text: str, **rest: Any) -> Any:
         from sarcasm_pipeline.inference.given import post_from
@@ -107,33 +109,39 @@ def predict(
     if not data and (ocr or executor.remote):
         raise click.UsageError("--ocr, --workers and --ray-address go with --data. One post takes --ocr-text.")
     from sarcasm_pipeline.data.ocr import read_ocr
-    from sarcasm_pipeline.data.predictions import OWN_COLUMNS
     from sarcasm_pipeline.data.tables import open_table
     from sarcasm_pipeline.inference import files, rows
     from sarcasm_pipeline.inference.ensemble import Ensemble
+    from sarcasm_pipeline.inference.share import Scores
 
     file = open_table(data, reading, image_dir) if data else None
     if out:
         files.check_destination(out, file.path if file else None)
     as_json = click.get_current_context().params["as_json"]
-    choice = choice.settled()
+    choice, scores = choice.settled(), Scores()
     predictions: Iterable[rows.Prediction] = []
     if file:
         inside = read_ocr(ocr, reading.encoding) if ocr else None
-        predictions = rows.score_file(choice, file, inside, executor, show_progress=bool(out or as_json))
+        predictions = scores.of(rows.score_file(choice, file, inside, executor, show_progress=bool(out or as_json)))
     elif post:
         ensemble = Ensemble(choice)
         predictions = [{"id": "1", **verdict, "error": None} for verdict in ensemble.judge([ensemble.read(post)])]
     if as_json:
         predictions = list(predictions)
+    reads_ocr = rows.reads_ocr(choice)
     if out:
-        columns = rows.passed_through(file).values() if file else ()
-        files.write_predictions(out, [*OWN_COLUMNS, *columns], predictions)
+        files.write_predictions(out, rows.columns(file, reads_ocr), predictions)
     elif not as_json:
         stdout = sys.stdout  # An executor on Ray redirects it.
         for number, prediction in enumerate(predictions):
             click.echo(("" if number else f"probability  {'verdict':13}  id\n") + _line(prediction), stdout)
-    return Reply({"predictions": predictions, "threshold": choice.threshold}, [str(out)] if out else [])
+            if reads_ocr and prediction["ocr"] and not prediction["error"]:
+                click.echo(f"{'':13}{_picture_words(prediction)}", stdout)
+    document = {"predictions": predictions, "threshold": choice.threshold}
+    if file:
+        note(str(share := scores.share(choice.runs)))
+        document["share"] = asdict(share)
+    return Reply(document, [str(out)] if out else [])
 
 
 def _line(prediction: dict[str, Any]) -> str:
@@ -142,6 +150,10 @@ def _line(prediction: dict[str, Any]) -> str:
     verdict = "sarcastic" if prediction["label"] else "not sarcastic"
     notes = f"  ({', '.join(prediction['notes'])})" if prediction["notes"] else ""
     return printable(f"{prediction['probability']:11.3f}  {verdict:13}  {prediction['id']}{notes}")
+
+
+def _picture_words(verdict: dict[str, Any]) -> str:
+    return printable(f"In the picture: {clean_text(str(verdict['ocr']))}")
 
 
 @command("explain")
@@ -163,7 +175,9 @@ def explain(choice: "EnsembleChoice", post: Post | None, out: Path | None) -> Re
         from sarcasm_pipeline.inference.heat_map import draw_explanation
 
         draw_explanation(explanation, decoded(post.pictures), out)
-    return Reply(explanation, [*explanation_summary(explanation), *([f"\n{out}"] if out else [])])
+    verdict, *effects = explanation_summary(explanation)
+    read = [_picture_words(explanation)] if explanation.get("ocr") else []
+    return Reply(explanation, [verdict, *read, *effects, *([f"\n{out}"] if out else [])])
 
 
 @command("serve")

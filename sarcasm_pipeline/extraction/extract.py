@@ -14,6 +14,7 @@ from sarcasm_pipeline.extraction.jobs import place_streams, plan_jobs
 from sarcasm_pipeline.extraction.picture_check import Fault, without_bad_pictures
 from sarcasm_pipeline.extraction.plan import as_encoded_here, merge_streams, streams_of, views_of
 from sarcasm_pipeline.extraction.posts import checked, read_posts
+from sarcasm_pipeline.extraction.readings import READ_PICTURES
 from sarcasm_pipeline.extraction.request import Extracted, Request
 from sarcasm_pipeline.extraction.shard_worker import Step
 from sarcasm_pipeline.store.index import Cache, write_cache
@@ -23,13 +24,17 @@ from sarcasm_pipeline.store.leases import leased_shard_sets
 def extract(request: Request) -> Extracted:
     """Everything that can be checked is checked before the first model loads."""
     checkpoints, compute = list(map(find_checkpoint, request.encoders)), request.compute
-    if (request.cue_free or request.ocr) and not any("text" in one.family.towers for one in checkpoints):
-        raise InputError("--cue-free and --ocr need an encoder of texts. Add one, such as --encoder minilm.")
+    in_words = request.cue_free or request.ocr or request.read_pictures
+    if in_words and not any("text" in one.family.towers for one in checkpoints):
+        raise InputError(
+            "--read-pictures, --cue-free and --ocr need an encoder of texts. Add one, such as --encoder minilm."
+        )
     file = table_path(request.data)
     source_sha256 = file_digest(file) if file else None  # Before it is read, so that a later change shows.
     posts = read_posts(request)
     views = _views(checkpoints, posts.datasets, request)
     datasets, had = checked(posts, {view for of in views.values() for view in of}, request), posts.had
+    read, ocr_files = posts.read, posts.ocr_files
     del posts
 
     device, total = request.executor.device(compute.device), Step()
@@ -49,7 +54,9 @@ def extract(request: Request) -> Extracted:
             placements = place_streams(dataset, streams[dataset.name], shard_sets)
             benchmark = isinstance(request.data, Path) and not file
             flags = ["--dataset", dataset.name] if benchmark else request.reading.flags()
-            write_cache(Cache(request.index(dataset), dataset, placements, _origin(request), flags, source_sha256))
+            flags += [READ_PICTURES] * (dataset.name in read)
+            origin = _origin(request) | ({"--ocr": ocr_files[dataset.name]} if dataset.name in ocr_files else {})
+            write_cache(Cache(request.index(dataset), dataset, placements, origin, flags, source_sha256))
     return Extracted(
         caches=[request.index(dataset) for dataset in datasets],
         encoded=total.done - len(total.bad),
@@ -66,7 +73,8 @@ def _views(
 ) -> dict[Checkpoint, list[View]]:
     given = [view for view in (View.OCR, View.CONTEXT) if any(p.has(view) for one in datasets for p in one.posts)]
     picture = [] if request.image_source == "none" else [View(request.image_source)]
-    offered = [View.TEXT, *picture, *[View.CUE_FREE] * request.cue_free, *given]
+    only_pictures = View.OCR in given and not any(post.has(View.TEXT) for one in datasets for post in one.posts)
+    offered = [*[View.TEXT] * (not only_pictures), *picture, *[View.CUE_FREE] * request.cue_free, *given]
     return {checkpoint: views_of(checkpoint, offered) for checkpoint in checkpoints}
 
 

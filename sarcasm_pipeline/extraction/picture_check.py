@@ -72,7 +72,7 @@ def key_pictures(
 
 
 def without_bad_pictures(
-    dataset: Dataset, fault: Callable[[Post], Fault | None], skip: bool, cache_dir: Path
+    dataset: Dataset, fault: Callable[[Post], Fault | None], skip: bool, cache_dir: Path, otherwise: str = ""
 ) -> Dataset:
     """Move the posts with bad pictures to the skipped ones if the user asked for that, or else stop."""
     faulty = [(post, *found) for post in dataset.posts if (found := fault(post))]
@@ -88,8 +88,9 @@ def without_bad_pictures(
         write_text(full_list, "\n".join(lines) + "\n")
         report += f", all listed in {full_list}"
     if len(faulty) == len(dataset.posts):
+        otherwise = f". {otherwise}" if otherwise else ", or do without them: --image-source tags, or none."
         raise InputError(
-            f"{report}\nName their folder with --image-dir, or do without them: --image-source tags, or none."
+            f"{report}\nName their folder with --image-dir{otherwise}"
             + (f"\n{FETCH_ADVICE}" if dataset.name in PUBLISHED_COUNTS else "")
         )
     if not skip:

@@ -1,6 +1,6 @@
 """The posts that a cache is to hold: read, split, checked, and set beside what it held before."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sarcasm_pipeline.core.errors import DamagedError, InputError
@@ -14,6 +14,7 @@ from sarcasm_pipeline.data.sampling import sample
 from sarcasm_pipeline.data.sources import read_datasets
 from sarcasm_pipeline.data.splitting import assign_splits
 from sarcasm_pipeline.extraction.picture_check import Fault, key_pictures, with_pictures_on_disk, without_bad_pictures
+from sarcasm_pipeline.extraction.readings import READ_PICTURES, with_readings
 from sarcasm_pipeline.extraction.request import Request
 from sarcasm_pipeline.store.index import Cache, read_cache
 
@@ -23,13 +24,15 @@ class Posts:
     datasets: list[Dataset]
     had: dict[str, list[Stream]]  # By dataset, the streams of its cache that are to be brought up to date
     sound: set[str]  # The keys of pictures that were encoded before
+    read: set[str]  # The datasets whose pictures' words are read
+    ocr_files: dict[str, str]  # By dataset, an earlier --ocr whose texts its posts have kept
 
 
 def read_posts(request: Request) -> Posts:
     datasets = read_datasets(request.data, request.dataset, request.image_dir, request.reading, request.name)
     if request.ocr:
         datasets = with_ocr(datasets, read_ocr(request.ocr, request.reading.encoding), request.ocr)
-    posts = Posts([], {}, set())
+    posts = Posts([], {}, set(), set(), {})
     for dataset in datasets:
         earlier, dataset = _earlier_cache(dataset, request), with_pictures_on_disk(dataset, request.cache_dir)
         if not all(post.split for post in dataset.posts):
@@ -40,6 +43,16 @@ def read_posts(request: Request) -> Posts:
                 f"{earlier.path} holds all the posts, and --limit would replace it with a sample. "
                 "Give the sample its own --cache-dir."
             )
+        reads = request.read_pictures or bool(earlier and READ_PICTURES in earlier.flags)
+        if earlier and "--ocr" in earlier.origin and not request.ocr and (reads or _joins_ocr(earlier)):
+            dataset, posts.ocr_files[dataset.name] = _with_earlier_ocr(dataset, earlier), earlier.origin["--ocr"]
+        if reads:
+            if not any(post.pictures for post in dataset.posts):
+                note(f"No post in {dataset.name} has a picture to read. --column image=NAME names their column.")
+            elif not request.read_pictures:
+                note("The cache has the words in its pictures, so those of new pictures are read too.")
+            dataset = with_readings(dataset, request.cache_dir, request.skip_bad_images)
+            posts.read.add(dataset.name)
         posts.datasets.append(dataset)
         posts.had[dataset.name] = [one for one in earlier.streams if _encodable(one, dataset)] if earlier else []
         if earlier and any(stream.view == View.PIXELS for stream in posts.had[dataset.name]):
@@ -86,6 +99,18 @@ def _earlier_cache(dataset: Dataset, request: Request) -> Cache | None:
     elif now == IN_MEMORY and _mostly_replaced(cache.dataset, dataset):
         note(f"Warning: {path} held the posts of another table, which these replace. To keep both, give each a name=.")
     return cache
+
+
+def _joins_ocr(cache: Cache) -> bool:
+    return any(stream.view.joins_ocr for stream in cache.streams)
+
+
+def _with_earlier_ocr(dataset: Dataset, earlier: Cache) -> Dataset:
+    """Otherwise the texts of an --ocr that is not repeated would give way to others, or vanish from a stream."""
+    note(f"Posts that were in {earlier.path} keep the text in their pictures. For new ones, repeat --ocr.")
+    had = {(post.id, post.pictures): post.ocr for post in earlier.dataset.posts}
+    posts = [replace(post, ocr=post.ocr or had.get((post.id, post.pictures), "")) for post in dataset.posts]
+    return replace(dataset, posts=posts)
 
 
 def _mostly_replaced(earlier: Dataset, now: Dataset) -> bool:

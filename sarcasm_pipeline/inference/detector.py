@@ -73,7 +73,8 @@ class Detector:
 
         Give a list for each part of the posts, with None where a post lacks it. A picture is a path, a file's bytes
         or a PIL image, and a post may have a list of them. `context` is a text, or a thread with its oldest post
-        first. `tags` are for a run that was trained on image tags, and `ocr` for one that reads text inside pictures.
+        first. `tags` are for a run that was trained on image tags, and `ocr` for one that reads text inside pictures:
+        where a post has none, its pictures are read.
 
         Or give only a table: a DataFrame, a list of dicts or a Hugging Face dataset, with `columns` and `image_dir`.
 
@@ -138,7 +139,7 @@ class Detector:
             except InputError as error:
                 return f"Post {item[0]}: {error}"
 
-        for batch in self._ensemble.in_batches(read, enumerate(zip(*columns, strict=True))):
+        for batch in self._ensemble.in_batches(read, enumerate(zip(*columns, strict=True)), given[1] is not None):
             verdicts = iter(self._ensemble.judge([post for post in batch if isinstance(post, ReadPost)]))
             yield from (post if isinstance(post, str) else next(verdicts)["probability"] for post in batch)
 

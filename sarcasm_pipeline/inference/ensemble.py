@@ -19,11 +19,15 @@ from sarcasm_pipeline.data.picture_cells import MAX_PICTURES
 from sarcasm_pipeline.data.pictures import BadPicture, decode_picture, read_pictures
 from sarcasm_pipeline.encoders.engines.choice import Compute
 from sarcasm_pipeline.extraction.live import LiveEncoders, Prepared, Slot
+from sarcasm_pipeline.extraction.picture_words import PictureWords
+from sarcasm_pipeline.inference.language import is_foreign
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.training.scoring import decision_threshold, load_model, named_heads, score_vectors
 
 POSTS_AT_ONCE = 512
 _PICTURES_AT_ONCE = 64
+_READINGS_AT_ONCE = 32
+_NO_WORDS = "no words found in the picture"
 
 Item = TypeVar("Item")
 Read = TypeVar("Read")
@@ -59,6 +63,7 @@ class ReadPost:
 
     prepared: Prepared
     notes: list[str]
+    ocr: str = ""  # The words in its pictures, as they were given or read
 
 
 @dataclass(frozen=True)
@@ -84,6 +89,9 @@ class Ensemble:
         streams = list(dict.fromkeys(one.stream for record in self.records for one in record.inputs))
         self.views = [view for view in View if any(stream.view == view for stream in streams)]
         self.encoders = LiveEncoders(streams, compute, choice.encoders)
+        self.reads_ocr = any(view.reads_ocr for view in self.views)
+        self._picture_words = PictureWords()
+        self._english = any(record.language == "en" for record in self.records)
         self._heads_lock = threading.Lock()  # A user's head may not be safe in threads.
 
     def words(self, post: Post, view: View) -> str:
@@ -93,18 +101,31 @@ class Ensemble:
     def read(self, post: Post) -> ReadPost:
         """Check and prepare a post. Raises InputError if it cannot be scored."""
         self._check(post)
+        post, notes = self._with_picture_words(post)
         prepared: dict[Slot, Any] = {}
         for view in self.views:
             content = decoded(post.pictures) if view.tower == "image" else self.words(post, view)
             prepared |= self.encoders.prepare(view, content)
         present = {view for _, view in prepared}
-        lacking = [f"no {view.noun}" for view in self.views if view not in present and not view.extra]
+        absent = [view for view in self.views if view not in present and (view.joins_ocr or not view.extra)]
+        lacking = list(dict.fromkeys(f"no {view.noun}" for view in absent))
         if present <= {View.CONTEXT}:
+            if _NO_WORDS in notes:
+                raise InputError(
+                    "The post has no text, and no words were found in its picture. This run reads the words in a "
+                    "picture, and does not see the scene. Give the post's text, or use a run trained on pictures."
+                )
             raise InputError(f"The post has {' and '.join(lacking)} to score.")
-        return ReadPost(prepared, [*lacking, *self.encoders.notes(prepared)])
+        if self._english and is_foreign(post.text.strip() or (post.ocr if self.reads_ocr else "")):
+            notes.append("not in English")
+        return ReadPost(prepared, [*lacking, *notes, *self.encoders.notes(prepared)], post.ocr)
 
-    def in_batches(self, read: Callable[[Item], Read], items: Iterable[Item]) -> Iterator[list[Read]]:
-        """As many as `score` should take at once. Threads pay off only where there are pictures to decode."""
+    def in_batches(
+        self, read: Callable[[Item], Read], items: Iterable[Item], pictures: bool = True
+    ) -> Iterator[list[Read]]:
+        """As many as `score` should take at once. Threads pay off only where there are `pictures` to decode."""
+        if self.reads_ocr and pictures:
+            return chunks(map_ahead(read, items, ahead=self._picture_words.reader.lanes), _READINGS_AT_ONCE)
         if View.PIXELS in self.views:
             return chunks(map_ahead(read, items, ahead=8), _PICTURES_AT_ONCE)
         return chunks(map(read, items), POSTS_AT_ONCE)
@@ -119,12 +140,28 @@ class Ensemble:
         return Scored(np.mean(probabilities, axis=0), list(extras))
 
     def verdict(self, probability: float, post: ReadPost) -> dict[str, Any]:
-        return {"probability": float(probability), "label": int(probability >= self.threshold), "notes": post.notes}
+        verdict = {"probability": float(probability), "label": int(probability >= self.threshold), "notes": post.notes}
+        return verdict | {"ocr": post.ocr} if self.reads_ocr else verdict
 
     def judge(self, posts: Sequence[ReadPost]) -> list[dict[str, Any]]:
         if not posts:
             return []
         return list(map(self.verdict, self.score([post.prepared for post in posts]).probabilities, posts))
+
+    def _with_picture_words(self, post: Post) -> tuple[Post, list[str]]:
+        """Read as `extract --read-pictures` reads them, unless they are given. With notes on what was not seen."""
+        if not (self.reads_ocr and post.pictures):
+            return post, []
+        if not post.has(View.OCR):
+            try:
+                post = replace(post, ocr=self._picture_words.of_post(post.pictures))
+            except BadPicture as problem:
+                if View.TAGS not in self.views:
+                    raise InputError(str(problem)) from None
+                return post, ["picture unreadable"]  # Its tags stand for it, and the file need not exist.
+        if View.PIXELS in self.views or View.TAGS in self.views:
+            return post, []
+        return post, ["only the picture's words were read" if post.ocr else _NO_WORDS]
 
     def _check(self, post: Post) -> None:
         if max(map(len, (post.text, post.tags, post.ocr, post.context))) > MAX_CHARACTERS:

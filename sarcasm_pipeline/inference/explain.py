@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice, product
 from typing import Any
 
@@ -29,12 +30,12 @@ def explain(ensemble: Ensemble, post: Post) -> dict[str, Any]:
     read = ensemble.read(post)
     whole = read.prepared
     variants: Variants = {("side", None): whole}
-    for side in dict.fromkeys(_side(view) for _, view in whole):
-        variants["side", side] = {slot: inputs for slot, inputs in whole.items() if _side(slot[1]) != side}
-    words = {view: ensemble.words(post, view)[:_MOST_CHARACTERS].split() for view in (View.TEXT, View.TAGS)}
-    words = {view: of_view if view in ensemble.views else [] for view, of_view in words.items()}
-    for view, of_view in words.items():
-        variants |= _without_words(ensemble, whole, view, of_view)
+    texts = {view.field: ensemble.words(replace(post, ocr=read.ocr), view) for view in (View.TEXT, View.TAGS, View.OCR)}
+    variants |= _without_sides(ensemble, whole, Post(text=texts["text"], ocr=texts["ocr"]))
+    short = Post(**{field: text[:_MOST_CHARACTERS] for field, text in texts.items()})  # type: ignore[arg-type]
+    words = {field: getattr(short, field).split() for field in texts}
+    for field in texts:
+        variants |= _without_words(ensemble, whole, short, field)
     pictures = islice(decoded(post.pictures), MOST_PICTURES if View.PIXELS in ensemble.views else 0)
     for number, picture in enumerate(pictures):
         variants |= _without_regions(ensemble, whole, number, picture)
@@ -46,8 +47,8 @@ def explain(ensemble: Ensemble, post: Post) -> dict[str, Any]:
     def effects(kind: object) -> dict[Any, float]:
         return {part: odds[kind, None] - value for (of, part), value in odds.items() if of == kind and part is not None}
 
-    def word_effects(view: View) -> list[dict[str, Any]]:
-        return [{"word": words[view][number], "effect": effect} for number, effect in effects(view).items()]
+    def word_effects(field: str) -> list[dict[str, Any]]:
+        return [{"word": words[field][number], "effect": effect} for number, effect in effects(field).items()]
 
     grids = [
         np.reshape([*cells.values()], (GRID, GRID)).tolist() for cells in map(effects, range(MOST_PICTURES)) if cells
@@ -57,8 +58,9 @@ def explain(ensemble: Ensemble, post: Post) -> dict[str, Any]:
         "threshold": ensemble.threshold,
         "gates": _gates(scored.extras),
         "sides": effects("side"),
-        "words": word_effects(View.TEXT),
-        "tags": word_effects(View.TAGS),
+        "words": word_effects("text"),
+        "ocr_words": word_effects("ocr"),
+        "tags": word_effects("tags"),
         "regions": grids[0] if grids else [],
         "more_regions": grids[1:],
     }
@@ -68,11 +70,38 @@ def _side(view: View) -> str:
     return view.value if view == View.CONTEXT else view.side
 
 
-def _without_words(ensemble: Ensemble, whole: Prepared, view: View, words: list[str]) -> Variants:
-    others = {slot: inputs for slot, inputs in whole.items() if slot[1] != view}
+def _rewritten(ensemble: Ensemble, prepared: Prepared, views: list[View], post: Post) -> Prepared:
+    """With the words of `post`, which are in the runs' convention already, in each of `views`."""
+    kept = {slot: inputs for slot, inputs in prepared.items() if slot[1] not in views}
+    return kept | {slot: of for view in views for slot, of in ensemble.encoders.prepare(view, post.words(view)).items()}
+
+
+def _without_sides(ensemble: Ensemble, whole: Prepared, post: Post) -> Variants:
+    """A view that joins the text and the picture's words tells about both sides, and keeps the other one's."""
+    joining = [view for view in ensemble.views if view.joins_ocr]
+    sides = [_side(view) for _, view in whole if not view.joins_ocr]
+    halves = {side: field for side, field in (("text", "text"), ("image", "ocr")) if joining and getattr(post, field)}
+    variants: Variants = {}
+    for side in dict.fromkeys([*halves, *sides]):
+        rest: Prepared = {slot: of for slot, of in whole.items() if slot[1].joins_ocr or _side(slot[1]) != side}
+        if side in halves:
+            rest = _rewritten(ensemble, rest, joining, _with(post, halves[side], ""))
+        variants["side", side] = rest
+    return variants
+
+
+def _without_words(ensemble: Ensemble, whole: Prepared, post: Post, field: str) -> Variants:
+    views = [view for view in ensemble.views if view.field == field or (field == "ocr" and view.reads_ocr)]
+    words = getattr(post, field).split() if views else []
     texts: dict[int | None, list[str]] = {None: words} if words else {}
     texts |= {number: words[:number] + words[number + 1 :] for number in range(min(len(words), MOST_WORDS))}
-    return {(view, n): others | ensemble.encoders.prepare(view, " ".join(kept)) for n, kept in texts.items()}
+    return {
+        (field, n): _rewritten(ensemble, whole, views, _with(post, field, " ".join(kept))) for n, kept in texts.items()
+    }
+
+
+def _with(post: Post, field: str, text: Any) -> Post:
+    return replace(post, **{field: text})
 
 
 def _without_regions(ensemble: Ensemble, whole: Prepared, number: int, picture: Image.Image) -> Variants:

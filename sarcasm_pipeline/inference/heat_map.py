@@ -18,7 +18,8 @@ _WORDS_SHOWN = 15
 
 def draw_explanation(explanation: dict[str, Any], pictures: Iterable[Image.Image], out: Path) -> None:
     """The sides and the strongest words as bars and, for each picture, its regions as a heat map."""
-    words = [*explanation["words"], *({**tag, "word": f"tag: {tag['word']}"} for tag in explanation["tags"])]
+    kinds = {"words": "", "tags": "tag: ", "ocr_words": "picture: "}
+    words = [{**one, "word": start + one["word"]} for key, start in kinds.items() for one in explanation[key]]
     words = sorted(words, key=lambda word: -abs(word["effect"]))[:_WORDS_SHOWN]
     # The sides set the scale, so that words that hardly matter look so.
     words = [

@@ -148,6 +148,8 @@ def _with_view(cache: Cache, stored: Cache, view: View) -> Cache:
     name, posts = {View.PIXELS: "picture_key", View.OCR: "ocr"}.get(view), cache.dataset.posts
     if not name or any(post.has(view) for post in posts):
         return cache
+    if view == View.OCR and any(stream.view.joins_ocr for stream in cache.streams):  # Encoded without those words
+        return cache
     pairs = list(zip_longest(posts, stored.dataset.posts))
     if not all(ours and theirs and (ours.id, ours.pictures) == (theirs.id, theirs.pictures) for ours, theirs in pairs):
         return cache

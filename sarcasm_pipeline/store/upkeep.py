@@ -10,6 +10,7 @@ from sarcasm_pipeline.core.progress import progress
 from sarcasm_pipeline.core.streams import Stream
 from sarcasm_pipeline.store.index import Cache, read_cache
 from sarcasm_pipeline.store.leases import no_new_leases
+from sarcasm_pipeline.store.readings import read_words, reading_files
 from sarcasm_pipeline.store.shards import SHARD_NAME, read_layout
 
 
@@ -59,6 +60,11 @@ def verify(cache_dir: Path, line_for: Callable[[Cache, Stream], str]) -> Verifie
                 fix = fixes.get(path, f"sarc cache prune --cache-dir {cache_dir}")
                 problems.append(Problem(str(path), "damaged" if path.exists() else "missing", fix))
             advance(1)
+    for path in reading_files(cache_dir):
+        try:
+            read_words(path)
+        except DamagedError:
+            problems.append(Problem(str(path), "damaged", "the `sarc extract --read-pictures` that made it"))
     return Verified(len(indexes), len(shards), problems)
 
 

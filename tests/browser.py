@@ -1,12 +1,27 @@
 """Checks that every page must pass in a real browser."""
 
+import os
+import shutil
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import sync_playwright
 
 AXE = Path(sys.prefix) / "axe/node_modules/axe-core/axe.min.js"
 PHONE = {"width": 390, "height": 720}
+
+
+@contextmanager
+def chromium():
+    """A real browser, for a fixture that the tests of one file share. A process can have only one at a time."""
+    path = os.environ.get("SARC_TEST_CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
+    if not path:
+        pytest.skip("no Chromium on PATH; SARC_TEST_CHROMIUM names one")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=quiet)
 
 
 def assert_accessible(tab):

@@ -1,20 +1,25 @@
 """Score requests in two lanes, so that a slow one holds up no plain one, and memory stays bounded."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, TypeVar
 
 from sarcasm_pipeline.core.posts import Post
 from sarcasm_pipeline.data.pictures import BadPicture, pixel_count
 from sarcasm_pipeline.inference.ensemble import Ensemble
 from sarcasm_pipeline.inference.explain import explain
+from sarcasm_pipeline.serve.tables import UploadedTable
 
 # A post beyond one of these waits with the explanations, which go one at a time.
 _PLAIN_PIXELS = 16_000_000
 _PLAIN_PICTURES = 4
 _PLAIN_CHARACTERS = 10_000
+
+Done = TypeVar("Done")
 
 
 class Scorer:
@@ -25,15 +30,33 @@ class Scorer:
         self._plain = ThreadPoolExecutor(ensemble.encoders.lanes)
         self._slow = ThreadPoolExecutor(1)
         self._explaining = asyncio.Lock()
+        self._scoring_a_table = asyncio.Lock()
 
     async def answer(self, read_post: Callable[[], Post], explained: bool) -> dict[str, Any]:
         """The post is read only when its turn has come: until then its uploads wait on disk."""
         run = asyncio.get_running_loop().run_in_executor
         if explained:
             async with self._explaining:  # So that a large plain post waits for one explanation at most
-                return await run(self._slow, lambda: explain(self._ensemble, read_post()))
+                return await self.slowly(lambda: explain(self._ensemble, read_post()))
         answer = await run(self._plain, lambda: self._judge(post) if _is_plain(post := read_post()) else None)
-        return answer or await run(self._slow, lambda: self._judge(read_post()))
+        return answer or await self.slowly(lambda: self._judge(read_post()))
+
+    async def answer_table(
+        self, read_table: Callable[[Path], UploadedTable], abandoned: Callable[[], Awaitable[bool]]
+    ) -> dict[str, Any] | None:
+        """One table at a time, and a few rows at a time, so that others get their turn and a client can give up."""
+        async with self._scoring_a_table:
+            with TemporaryDirectory() as folder:
+                table = await self.slowly(lambda: read_table(Path(folder)))
+                steps, predictions = table.scored_in_steps(self._ensemble), []
+                while some := await self.slowly(lambda: next(steps, None)):
+                    if await abandoned():
+                        return None
+                    predictions += some
+                return await self.slowly(lambda: {**table.answer(predictions), "threshold": self._ensemble.threshold})
+
+    async def slowly(self, work: Callable[[], Done]) -> Done:
+        return await asyncio.get_running_loop().run_in_executor(self._slow, work)
 
     def _judge(self, post: Post) -> dict[str, Any]:
         (verdict,) = self._ensemble.judge([self._ensemble.read(post)])

@@ -1,4 +1,4 @@
-"""A real server process on loopback, with real clients and a real browser."""
+"""A real server process on loopback, with real clients."""
 
 import http.client
 import json
@@ -11,7 +11,6 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
-from playwright.sync_api import expect
 
 from benchmarks.serving import post_form
 from sarcasm_pipeline import Detector
@@ -20,16 +19,7 @@ from tests.support import refusal
 
 @pytest.fixture(scope="module")
 def url(demo_run):
-    yield from serving(demo_run)
-
-
-@pytest.fixture(scope="module")
-def thread_url(thread_run):
-    yield from serving(thread_run)
-
-
-def serving(run):
-    command = [sys.executable, "-m", "sarcasm_pipeline", "serve", "--run", run, "--port", "0", "--json"]
+    command = [sys.executable, "-m", "sarcasm_pipeline", "serve", "--run", demo_run, "--port", "0", "--json"]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
         try:
             yield json.loads(server.stdout.readline())["url"]
@@ -105,57 +95,7 @@ def test_an_oversized_upload_is_refused_before_it_is_sent_or_as_it_arrives(url):
     assert unstated.getresponse().status == 413
 
 
-def test_a_busy_port_fails_before_the_run_is_opened():
+def test_a_busy_port_fails_before_the_run_is_opened(demo_run, monkeypatch):
+    monkeypatch.delattr("sarcasm_pipeline.serve.server.Ensemble")
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        assert "another --port" in refusal("serve", "--run", "absent", "--port", taken.getsockname()[1])
-
-
-def test_the_page_in_a_browser(url, demo_posts, tab):
-    post = next(post for post in demo_posts if post.label)
-    requests, problems = [], []
-    tab.on("request", lambda request: requests.append(request.url))
-    tab.on("pageerror", lambda error: problems.append(error))
-    tab.goto(url)
-    check = tab.get_by_role("button", name="Check this post")
-    check.click()
-    expect(tab.get_by_role("alert")).to_contain_text("no text and no picture", timeout=30_000)
-
-    dropped = tab.evaluate_handle(
-        "bytes => { const d = new DataTransfer(); d.items.add(new File([new Uint8Array(bytes)], 'a.png')); return d }",
-        list(Path(post.pictures[0].path).read_bytes()),
-    )
-    tab.dispatch_event("#drop", "drop", {"dataTransfer": dropped})
-    tab.get_by_label("Text", exact=True).fill(post.text)
-    check.click()
-    expect(tab.locator("#verdict")).to_have_text("Sarcastic", timeout=30_000)
-    expect(tab.locator("#words span")).to_have_text(post.text.split())
-    expect(tab.locator(".regions span")).to_have_count(16)
-    expect(tab.locator("#gates output")).to_have_count(4)
-    assert tab.locator(".regions").bounding_box() == tab.locator(".frame img").bounding_box()
-
-    tab.get_by_role("button", name="Remove the picture").click()
-    expect(tab.locator("#result")).to_be_hidden()
-    tab.get_by_label("Text", exact=True).fill("<img/src=x> <b>lovely</b>")
-    check.click()
-    expect(tab.locator("#words span")).to_have_text(["<img/src=x>", "<b>lovely</b>"], timeout=30_000)
-    expect(tab.locator("#score")).to_contain_text("no picture")
-    assert not problems and all(request.removeprefix("blob:").startswith(url) for request in requests)
-
-
-def test_several_pictures_and_a_thread_in_a_request_and_on_the_page(thread_url, thread_run, rows, tab):
-    post = {
-        "text": "such a view",
-        "image": [Path(f"{n}.jpg").read_bytes() for n in (0, 1)],
-        "context": ["a day", "awful"],
-    }
-    expected = Detector.from_pretrained(thread_run).predict_proba([post])[0]
-    assert post_form(thread_url, **post)[1]["probability"] == pytest.approx(expected, abs=1e-5)
-    tab.goto(thread_url)
-    tab.set_input_files("#file", ["1.jpg", "0.jpg"])
-    tab.get_by_label("Text", exact=True).fill(post["text"])
-    tab.get_by_label("What it replies to").fill("a day\nawful")
-    with tab.expect_response("**/predict") as answered:
-        tab.get_by_role("button", name="Check this post").click()
-    assert answered.value.json()["probability"] == pytest.approx(expected, abs=1e-4)
-    expect(tab.locator(".regions span")).to_have_count(32)
-    expect(tab.locator("#sides")).to_contain_text("Context")
+        assert "another --port" in refusal("serve", "--run", demo_run, "--port", taken.getsockname()[1])

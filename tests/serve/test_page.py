@@ -1,0 +1,224 @@
+"""The page, as people use it in a real browser."""
+
+import csv
+import math
+import threading
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from benchmarks.serving import post_form
+from sarcasm_pipeline import Detector
+from sarcasm_pipeline.serve import scoring
+from tests.browser import PHONE, assert_accessible, assert_fits, chromium
+from tests.support import encoded, noise, write_csv
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def window():
+    with chromium() as browser:
+        yield browser.new_context()
+
+
+@pytest.fixture
+def tab(window, url):
+    """On the page. No script may fail, and nothing may be loaded from elsewhere."""
+    tab, requests, problems = window.new_page(), [], []
+    tab.on("request", lambda request: requests.append(request.url))
+    tab.on("pageerror", lambda error: problems.append(error))
+    tab.on("console", lambda message: "Content Security Policy" in message.text and problems.append(message.text))
+    tab.goto(url)
+    yield tab
+    tab.close()
+    window.set_offline(False)
+    assert not problems and all(request.removeprefix("blob:").startswith("http://127.0.0.1:") for request in requests)
+
+
+def button(tab, name):
+    return tab.get_by_role("button", name=name)
+
+
+def check(tab, text):
+    tab.get_by_label("Text", exact=True).fill(text)
+    button(tab, "Check this post").press("Enter")
+
+
+def hand_over(tab, event, text="", files=()):
+    """Drop or paste onto the page."""
+    tab.evaluate(
+        """([kind, text, files]) => {
+          const data = new DataTransfer();
+          if (text) data.setData("text/plain", text);
+          for (const [name, type, bytes] of files) data.items.add(new File([new Uint8Array(bytes)], name, {type}));
+          document.body.dispatchEvent(kind === "drop" ? new DragEvent(kind, {dataTransfer: data, bubbles: true})
+                                                      : new ClipboardEvent(kind, {clipboardData: data, bubbles: true}));
+        }""",
+        [event, text, [(name, kind, list(Path(name).read_bytes())) for name, kind in files]],
+    )
+
+
+def test_on_a_phone_the_verdict_comes_into_view_and_its_reasons_need_no_colour(tab, demo_run, demo_posts):
+    post = next(post for post in demo_posts if post.label)
+    picture = post.pictures[0].path
+    tab.set_viewport_size(PHONE)
+    hand_over(tab, "drop", files=[(picture, "image/png")])
+    expect(tab.locator("#pictures img")).to_be_visible()
+    check(tab, post.text)
+    expect(tab.locator("#verdict")).to_be_focused()
+    expect(tab.locator("#score")).to_be_in_viewport(ratio=1)
+    expect(tab.locator("#verdict")).to_be_in_viewport(ratio=1)
+    expect(tab.locator("#verdict")).to_have_text("Sarcastic")
+    expect(tab.locator("#words span")).to_have_text(post.text.split())
+    assert tab.locator(".regions").bounding_box() == tab.locator(".map img").bounding_box()
+    assert "grayscale(1)" in tab.locator(".map img").evaluate("image => getComputedStyle(image).filter")
+
+    tab.keyboard.press("Tab")
+    tab.keyboard.press("Enter")
+    expect(tab.locator("#effects tr:visible")).to_have_count(2 + len(post.text.split()) + 16)
+    expect(tab.locator("#gates li")).to_have_count(4)
+    without_first = Detector.from_pretrained(demo_run).predict_proba([post.text.partition(" ")[2]], [picture])[0]
+    shown = tab.locator("#effects tr").nth(2).locator("td").first.inner_text()
+    assert float(shown.split()[-1].rstrip("%")) == pytest.approx(100 * without_first, abs=0.2)
+    assert_fits(tab)
+    assert_accessible(tab)
+
+
+def test_a_verdict_is_as_firm_as_its_score_and_notes_stand_out(tab):
+    firmness = tab.evaluate(
+        """async cases => {
+          const {verdictInWords} = await import("./static/wording.js");
+          return cases.map(([probability, at]) => verdictInWords({probability, label: probability >= at}, at).words);
+        }""",
+        [(0.003, 0.5), (0.3, 0.5), (0.449, 0.5), (0.7, 0.5), (1, 0.5), (0.7, 0.95)],
+    )
+    hard = "Hard to say"
+    assert firmness == ["Not sarcastic", "Probably not sarcastic", hard, "Probably sarcastic", "Sarcastic", hard]
+    check(tab, "<img/src=x> <b>lovely</b> " + "view " * 300)
+    expect(tab.locator("#notes .warning")).to_contain_text(["no picture", "read only its start"])
+    expect(tab.locator("#words span").nth(1)).to_have_text("<b>lovely</b>")
+    tab.get_by_label("Text", exact=True).fill("another")
+    expect(tab.locator("#verdict")).to_be_hidden()
+
+
+def test_each_failure_is_named_in_view_and_the_focus_stays(tab, monkeypatch):
+    alert = tab.get_by_role("alert")
+    tab.set_viewport_size({**PHONE, "height": 500})
+    check(tab, "")
+    expect(alert).to_contain_text("no text and no picture")
+    expect(alert).to_be_in_viewport(ratio=1)
+    expect(button(tab, "Check this post")).to_be_focused()
+    monkeypatch.setattr(scoring, "explain", lambda *_: math.sqrt(-1))
+    check(tab, "view")
+    expect(alert).to_contain_text("The server failed on this request, with the status 500")
+    Path("large.png").write_bytes(bytes(21_000_000))
+    tab.set_input_files("#file", "large.png")
+    expect(alert).to_contain_text("21 MB, over the limit of 20 MB")
+    Path("broken.png").write_bytes(b"no picture")
+    tab.set_input_files("#file", "broken.png")
+    expect(alert).to_contain_text("'broken.png' cannot be read")
+    tab.context.set_offline(True)
+    check(tab, "view")
+    expect(alert).to_contain_text("still running")
+    tab.emulate_media(color_scheme="dark")
+    assert_accessible(tab)
+
+
+def test_a_stalled_request_can_be_cancelled_by_keyboard(tab, monkeypatch):
+    released, explain = threading.Event(), scoring.explain
+    monkeypatch.setattr(scoring, "explain", lambda *post: released.wait(60) and explain(*post))
+    tab.set_viewport_size({**PHONE, "height": 500})
+    with tab.expect_request("**/predict"):
+        check(tab, "first")
+    expect(button(tab, "Cancel")).to_be_in_viewport(ratio=1)
+    tab.keyboard.press("Tab")
+    with tab.expect_event("requestfailed"):
+        tab.keyboard.press("Enter")
+    released.set()
+    expect(tab.locator("#post-answer .waiting")).to_have_text("Cancelled.")
+    expect(button(tab, "Check this post")).to_be_focused()
+    check(tab, "second")
+    expect(tab.locator("#words span")).to_have_text(["second"])
+
+
+def test_a_tiff_is_shown_and_kept_when_its_file_changes_or_text_is_pasted(tab, url):
+    Path("own.tiff").write_bytes(tiff := encoded(noise(0), "TIFF"))
+    noise(1).save("image.png")
+    tab.set_input_files("#file", "own.tiff")
+    expect(tab.get_by_alt_text("own.tiff")).to_have_js_property("naturalWidth", 40)
+    Path("own.tiff").write_bytes(b"changed")
+    hand_over(tab, "drop", "such a")
+    hand_over(tab, "paste", "view", [("image.png", "image/png")])
+    expect(tab.get_by_label("Text", exact=True)).to_have_value("such a view")
+    with tab.expect_response("**/predict") as answered:
+        tab.keyboard.press("Control+Enter")
+    expected = post_form(url, text="such a view", image=tiff)[1]["probability"]
+    assert answered.value.json()["probability"] == pytest.approx(expected, abs=1e-3)
+    hand_over(tab, "paste", files=[("image.png", "image/png")])
+    expect(tab.locator("#pictures img")).to_have_attribute("alt", "image.png")
+    button(tab, "Remove the picture").press("Enter")
+    expect(tab.locator("#file")).to_be_focused()
+
+
+def test_a_spreadsheet_is_dropped_sorted_by_keyboard_and_downloaded(tab, rows):
+    rows[0]["text"] = "=<b>view</b>"
+    write_csv(Path("posts.csv"), rows[:6])
+    hand_over(tab, "drop", files=[("posts.csv", "text/csv"), *((f"{n}.jpg", "image/jpeg") for n in range(5))])
+    expect(tab.locator("#tally")).to_contain_text("of 5 posts")
+    expect(tab.locator("#table-notes .error")).to_contain_text("'5.jpg' was not uploaded")
+    expect(tab.get_by_role("cell", name="=<b>view</b>")).to_be_visible()
+    with tab.expect_download() as download:
+        tab.get_by_role("link", name="Download as CSV").press("Enter")
+    with download.value.path().open(newline="") as file:
+        scored = list(csv.DictReader(file))
+    assert download.value.suggested_filename == "posts-scored.csv" and scored[0]["text"] == "'=<b>view</b>"
+    rising = [row["id"] for row in sorted(scored[:5], key=lambda row: float(row["probability"]))]
+    for order, ids in [("descending", rising[::-1]), ("ascending", rising)]:
+        button(tab, "Probability").press("Enter")
+        expect(tab.locator(f"th[aria-sort={order}] button")).to_be_focused()
+        expect(tab.locator("#scored td:nth-child(4)")).to_have_text([*ids, "p5"])
+    tab.get_by_label("Leave the pictures out").check()
+    button(tab, "Score these posts").click()
+    expect(tab.locator("#table-notes .warning")).to_contain_text("6 posts: The post has no picture")
+    assert_fits(tab)
+    assert_accessible(tab)
+
+
+def test_a_long_spreadsheet_with_a_column_of_its_own_is_shown_in_parts(tab):
+    write_csv(Path("posts.csv"), [{"said": "view", "n": number} for number in range(201)])
+    hand_over(tab, "drop", files=[("posts.csv", "")])
+    expect(tab.get_by_role("alert")).to_contain_text("'said', 'n'")
+    tab.locator("#columns").fill("text=said")
+    button(tab, "Score these posts").click()
+    button(tab, "Show more (1 row left)").press("Enter")
+    expect(tab.locator("#scored tbody tr").nth(200)).to_be_focused()
+
+
+def test_several_pictures_and_a_thread_in_a_request_and_on_the_page(tab, address_of, thread_run, rows):
+    post = {
+        "text": "such a view",
+        "image": [Path(f"{n}.jpg").read_bytes() for n in (0, 1)],
+        "context": ["a day", "awful"],
+    }
+    expected = Detector.from_pretrained(thread_run).predict_proba([post])[0]
+    assert post_form(address_of(thread_run), **post)[1]["probability"] == pytest.approx(expected, abs=1e-5)
+    tab.goto(address_of(thread_run))
+    Path("again.jpg").write_bytes(post["image"][1])
+    tab.set_input_files("#file", ["1.jpg", "again.jpg", "0.jpg"])
+    tab.get_by_label("What it replies to").fill("a day\nawful")
+    with tab.expect_response("**/predict") as answered:
+        check(tab, post["text"])
+    assert answered.value.json()["probability"] == pytest.approx(expected, abs=1e-4)
+    expect(tab.locator("#pictures img")).to_have_count(2)
+    expect(tab.locator(".regions span")).to_have_count(32)
+    expect(tab.locator("#effects")).to_contain_text("What it replies to")
+
+
+def test_the_routes_are_described_on_a_page_of_the_servers_own(tab):
+    tab.get_by_role("link", name="the routes").click()
+    expect(tab.locator("h2")).to_have_text(["POST /predict", "POST /table", "GET /health"])
+    expect(tab.get_by_role("row", name="image list of file, optional")).to_have_count(2)
+    assert_fits(tab)
+    assert_accessible(tab)

@@ -49,6 +49,8 @@ def extract(
     _require("image_source", image_source, ("pixels", "tags", "none"))
     if not (names := [str(one) for one in _listed(encoders)]) or (limit is not None and limit < 1):
         raise InputError("Name one encoder or more, and give a limit of 1 or more, or none.")
+    if tune_blocks < 0:
+        raise InputError(f"tune_blocks is {tune_blocks}, and must be 0 or more.")
     request = Request(
         names,
         Path(data) if isinstance(data, str | PathLike) else data,
@@ -70,7 +72,7 @@ def extract(
 
 
 def train(
-    cache: str | Path,
+    cache: str | Path | Sequence[str | Path],
     head: str = "mmmoe",
     *,
     out: str | Path | None = None,
@@ -81,13 +83,14 @@ def train(
     runs_dir: str | Path = "runs",
     device: str | None = None,
 ) -> Path:
-    """Train a head, or find that it has been trained, and return the run's folder."""
+    """Train a head on one cache or several, or find that it has been trained, and return the run's folder."""
     if not 0 <= seed < 2**32:
         raise InputError(f"The seed is {seed}, and must be from 0 to {2**32 - 1}.")
     recipe = Choices(preset, settings or {}, roles or {}).recipe(head)
-    return train_and_remember(
-        recipe, Path(cache), int(seed), Workspace(Path(runs_dir), device=device), Path(out) if out else None
-    ).run.path
+    if not (caches := [Path(one) for one in _listed(cache)]):
+        raise InputError("Give one cache or more.")
+    workspace = Workspace(Path(runs_dir), device=device)
+    return train_and_remember(recipe, caches, int(seed), workspace, Path(out) if out else None).run.path
 
 
 def evaluate(
@@ -107,7 +110,7 @@ def evaluate(
 
 
 def _listed(given: str | Path | Sequence[str | Path]) -> Sequence[str | Path]:
-    return [given] if isinstance(given, str | Path) else given
+    return [given] if isinstance(given, str | PathLike) else given
 
 
 def _require(what: str, given: str, choices: Sequence[str]) -> None:

@@ -197,7 +197,7 @@ def test_a_harmed_shard(extract, cached, harm):
 def test_a_moved_cache_folder(extract, cached):
     shutil.copytree("cache", "far/away")
     shutil.move("cache", "gone")
-    assert Sarc(*TRAIN, "run", "--cache", "far/away/posts.h5").finish() == 0
+    assert Sarc(*("far/away/posts.h5" if word == CACHE else word for word in TRAIN), "run").finish() == 0
     assert sarc_json(*extract, "--cache-dir", "far/away")["encoded"] == 0
     shutil.move("gone", "cache")
     assert_trains_as_if_unharmed("run")

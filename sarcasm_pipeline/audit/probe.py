@@ -10,6 +10,7 @@ from sarcasm_pipeline.core.posts import Post
 from sarcasm_pipeline.core.threads import chunks
 from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.encoders.engines.choice import Compute
+from sarcasm_pipeline.encoders.tuning import TunedBlocks
 from sarcasm_pipeline.extraction.extend import extend_cache
 from sarcasm_pipeline.extraction.live import LiveEncoders, Prepared
 from sarcasm_pipeline.heads.registry import HeadKind
@@ -26,9 +27,10 @@ _POSTS_AT_ONCE = 512
 class Probe:
     def __init__(self, run: Run, head: HeadKind | None, cache: Cache, split: str, device: str | None = None) -> None:
         self._compute, self._convention = Compute(device), run.record().text_convention
-        self._model = load_model(run, head_device(device), head)
+        self._model = load_model(run, head_device(device), head, TunedBlocks)
+        self._posts, self._tunings = cache.dataset.posts, run.tunings()
         self._inputs = same_inputs(cache, run.record(), split)
-        extend_cache(cache, (one.stream for one in self._inputs), Executor(), device)
+        extend_cache(cache, (one.stream for one in self._inputs), Executor(), device, self._tunings)
         self._readers = {one.stream: StreamReader(cache, one.stream) for one in self._inputs}
         self._text_streams = [stream for stream in self._readers if stream.view.field == "text"]
         self.reads_text, self.reads_picture = (
@@ -45,7 +47,8 @@ class Probe:
                 rows = (texts if stream.view.side == "text" else pictures)[some]
                 vectors[stream] = np.split(reader.read(rows), np.cumsum(reader.lengths[rows])[:-1])
             if new := {place: rewritten[post] for place, post in enumerate(some) if post in rewritten}:
-                prepared = [self._prepared(Post(text=text)) for text in new.values()]
+                posts = (Post(text=text, ocr=self._posts[texts[some[place]]].ocr) for place, text in new.items())
+                prepared = list(map(self._prepared, posts))
                 for stream, encoded in self._encoders.encode(prepared).items():
                     for place, values in zip(new, encoded, strict=True):
                         vectors[stream][place] = values
@@ -54,8 +57,10 @@ class Probe:
 
     def _prepared(self, post: Post) -> Prepared:
         view = self._text_streams[0].view
-        return self._encoders.prepare(view, post.words(View.TEXT.under(self._convention)))
+        return self._encoders.prepare(
+            view, post.words((View.WORDS if view.joins_ocr else View.TEXT).under(self._convention))
+        )
 
     @cached_property
     def _encoders(self) -> LiveEncoders:
-        return LiveEncoders(self._text_streams, self._compute)
+        return LiveEncoders(self._text_streams, self._compute, tunings=self._tunings)

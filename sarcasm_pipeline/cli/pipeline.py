@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     multiple=True,
     required=True,
     metavar="NAME",
-    help="clip-l14-336, clip-b32, siglip-b16, siglip2-b16, resnet50, bert-base, minilm, e5-small, multilingual, "
-    "a hub id or a folder. Repeat for more.",
+    help="clip-l14-336, clip-b32, siglip-b16, siglip2-b16, resnet50, bert-base, roberta-base, minilm, e5-small, "
+    "multilingual, a hub id or a folder. Repeat for more.",
 )
 @click.option("--data", type=options.PATH, default="data", help="The benchmarks' folder, or a file of posts.")
 @click.option("--dataset", type=click.Choice(list(BENCHMARKS), case_sensitive=False), help="Only this benchmark.")
@@ -39,6 +39,13 @@ if TYPE_CHECKING:
 @click.option("--skip-bad-images", is_flag=True, help="Leave out posts with missing or unreadable pictures.")
 @click.option("--limit", type=options.COUNT, metavar="N", help="A seeded, stratified N posts of each split.")
 @click.option("--tokens", is_flag=True, help="Also keep each token's state, and a 4×4 grid of image patches.")
+@click.option(
+    "--tune-blocks",
+    type=click.IntRange(min=0),
+    default=0,
+    metavar="K",
+    help="Also keep the states below each encoder's last K blocks, so that `train` can tune those.",
+)
 @compute_flags(
     ["fp32", "bf16", "int8"],
     "bf16 and int8 are faster on a CPU, and slightly less exact.  [default: fp16 on CUDA, else fp32]",
@@ -64,17 +71,26 @@ def extract(**request: Any) -> Reply:
 
 @command("train")
 @click.option("--head", required=True, metavar="NAME", help=options.HEAD_HELP)
-@click.option("--cache", required=True, type=options.PATH, help="The .h5 file that `extract` wrote.")
+@click.option(
+    "--cache",
+    "caches",
+    required=True,
+    multiple=True,
+    type=options.PATH,
+    help="The .h5 file that `extract` wrote. Repeat to train on several corpora.",
+)
 @click.option("--out", type=options.PATH, help="The run's folder.  [default: a new one in --runs-dir]")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0)
 @options.training
-def train(head: str, cache: Path, out: Path | None, seed: int, choices: "Choices", workspace: "Workspace") -> Reply:
+def train(
+    head: str, caches: tuple[Path], out: Path | None, seed: int, choices: "Choices", workspace: "Workspace"
+) -> Reply:
     """Train a head on a cache's train and valid posts."""
     from sarcasm_pipeline.cli.descriptions import run_summary
     from sarcasm_pipeline.studies.info import describe_run
     from sarcasm_pipeline.studies.requests import train_and_remember
 
-    trained = train_and_remember(choices.recipe(head), cache, seed, workspace, out)
+    trained = train_and_remember(choices.recipe(head), caches, seed, workspace, out)
     about = describe_run(trained.run.path)
     return Reply(
         {**about, "reused": trained.reused, "warnings": [*trained.warnings, *about["warnings"]]}, run_summary(about)

@@ -12,6 +12,8 @@ IMPORTED = "imported"  # Stands there for features that another program made.
 PRECISIONS = ("fp32", "fp16", "bf16", "int8")
 THIRDS = "masked means at 1/3, 2/3 and all of the depth"
 TOKEN_STATES = "last-layer token states"
+BELOW_BLOCKS = "states below the last blocks"
+TWO_MEANS = "masked means below the tuned blocks and above them"
 GRID = 4
 PATCH_GRID = f"last-layer patch states, averaged to {GRID}x{GRID}"
 
@@ -27,14 +29,26 @@ class Fingerprint:
     pooling: str
     precision: str
     engine: str = ""  # Only where the engine changes the numbers
+    blocks: int = 0  # How many of the last blocks are to be tuned, or have been
+    tuned: str = ""  # Where they have been, the SHA-256 of the file of changed weights
 
     @property
     def digest(self) -> str:
-        return json_digest({name: of for name, of in asdict(self).items() if of or name != "engine"})[:16]
+        later = ("engine", "blocks", "tuned")
+        return json_digest({name: of for name, of in asdict(self).items() if of or name not in later})[:16]
 
     @property
     def tokens(self) -> bool:
-        return self.pooling in (TOKEN_STATES, PATCH_GRID)
+        """Whether a feature is many vectors."""
+        return self.pooling in (TOKEN_STATES, PATCH_GRID, BELOW_BLOCKS)
+
+    @property
+    def cut(self) -> bool:
+        """Whether it has yet to pass the encoder's last blocks."""
+        return self.pooling == BELOW_BLOCKS
+
+    def cut_below(self, blocks: int) -> Self:
+        return replace(self, pooling=BELOW_BLOCKS, blocks=blocks)
 
     @property
     def imported(self) -> bool:
@@ -52,7 +66,7 @@ class Fingerprint:
     @property
     def layers(self) -> int:
         """How many equally wide vectors a feature joins, the deepest last."""
-        return 3 if self.pooling == THIRDS else 1
+        return {THIRDS: 3, TWO_MEANS: 2}.get(self.pooling, 1)
 
     def portable(self) -> Self:
         """The same for fp16 and fp32: people train on a GPU and predict on a CPU."""
@@ -74,7 +88,8 @@ class Stream:
 
     @property
     def name(self) -> str:
-        return f"{self.encoder}:{self.view}" + (":tokens" if self.fingerprint.tokens else "")
+        kind = f":below-{self.fingerprint.blocks}" if self.fingerprint.cut else ":tokens" * self.fingerprint.tokens
+        return f"{self.encoder}:{self.view}{kind}"
 
     @property
     def side(self) -> str | None:
@@ -87,6 +102,17 @@ class Stream:
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> Self:
         return cls(record["encoder"], record["source"], View(record["view"]), Fingerprint(**record["fingerprint"]))
+
+
+def shared_passes(fingerprints: Iterable[Fingerprint]) -> dict[Fingerprint, Fingerprint]:
+    """Each one → that whose pass through the encoder gives it. A pass gives a pooled feature and one kind of states."""
+
+    def encoder(one: Fingerprint) -> Fingerprint:
+        return replace(one, pooling="", blocks=0 if one.cut else one.blocks)
+
+    ordered = sorted(dict.fromkeys(fingerprints), key=lambda one: not one.tokens)
+    first = {encoder(one): one for one in reversed(ordered)}
+    return {one: one if one.tokens else first[encoder(one)] for one in ordered}
 
 
 def image_source(streams: Iterable[Stream]) -> str:

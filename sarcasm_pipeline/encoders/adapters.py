@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from sarcasm_pipeline.core.streams import GRID, THIRDS
+from sarcasm_pipeline.core.streams import GRID, THIRDS, TWO_MEANS
 
 
 class Adapter(nn.Module):
@@ -27,6 +27,18 @@ class Adapter(nn.Module):
         """The tower's part of a checkpoint's configuration."""
         return getattr(whole, "text_config" if tower == "text" else "vision_config", whole)
 
+    @classmethod
+    def tuned_pooling(cls) -> str:
+        return cls.pooling
+
+    def pool_tuned(self, pooled: Tensor, below: Tensor, above: Tensor, *inputs: Tensor) -> Tensor:
+        """The pooled feature where nothing is known of what lies under the states `below` the tuned blocks."""
+        return pooled
+
+    def stand_ins(self, mask: Tensor) -> tuple[Tensor, ...]:
+        """Inputs that give states of the shape of `mask`, and are pooled as the real ones were."""
+        return torch.zeros_like(mask, dtype=torch.int64), mask.long()
+
 
 class MaskedMeans(Adapter):
     pooling = THIRDS
@@ -35,8 +47,14 @@ class MaskedMeans(Adapter):
         output = self.model(input_ids=ids, attention_mask=mask, output_hidden_states=True)
         layers = [*output.hidden_states[1:-1], output.last_hidden_state]
         thirds = [layers[max(1, round(len(layers) * third / 3)) - 1] for third in (1, 2, 3)]
-        weights = (mask.float() / mask.float().sum(1, keepdim=True))[..., None]
-        return torch.cat([(states.float() * weights).sum(1) for states in thirds], 1), output.last_hidden_state
+        return _masked_means(thirds, mask), output.last_hidden_state
+
+    @classmethod
+    def tuned_pooling(cls) -> str:
+        return TWO_MEANS
+
+    def pool_tuned(self, pooled: Tensor, below: Tensor, above: Tensor, *inputs: Tensor) -> Tensor:
+        return _masked_means([below, above], mask=inputs[1])
 
 
 class SiglipText(Adapter):
@@ -66,10 +84,17 @@ class ClipText(_Clip):
         output = self.model(input_ids=ids)  # It is causal, so padding on the right cannot reach a real token.
         return output.text_embeds, output.last_hidden_state
 
+    def stand_ins(self, mask: Tensor) -> tuple[Tensor, ...]:
+        """It pools at the end token."""
+        end = self.model.config.eos_token_id
+        last = mask.long().cumsum(1) == mask.sum(1, keepdim=True)
+        return torch.where(last & mask, end, int(end == 0)), mask.long()
+
 
 class Pictures(Adapter):
     """Takes bytes, [batch, height, width, 3], which are a quarter as much to copy as floats."""
 
+    class_tokens: ClassVar[int] = 1  # Before the patches, in a transformer
     scale: Tensor
     shift: Tensor
     _grid: Tensor | None = None
@@ -97,7 +122,7 @@ class Pictures(Adapter):
 
 
 class SiglipPictures(Pictures):
-    pooling, model_class = "projected embedding", "SiglipVisionModel"
+    pooling, model_class, class_tokens = "projected embedding", "SiglipVisionModel", 0
 
 
 class ClipPictures(_Clip, Pictures):
@@ -129,6 +154,11 @@ class Convolutions(Pictures):
 
     def patches(self, states: Tensor) -> tuple[Tensor, int, int]:
         return states.flatten(2).transpose(1, 2), int(states.shape[2]), int(states.shape[3])
+
+
+def _masked_means(layers: list[Tensor], mask: Tensor) -> Tensor:
+    weights = (mask.float() / mask.float().sum(1, keepdim=True))[..., None]
+    return torch.cat([(states.float() * weights).sum(1) for states in layers], 1)
 
 
 def _grid_weights(rows: int, columns: int) -> Tensor:

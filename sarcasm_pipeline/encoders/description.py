@@ -14,9 +14,10 @@ class Description:
     pictures: PictureInputs | None = None
     vocabulary: Vocabulary | None = None
     tokenizer: str | None = None  # As `tokenizers` serialises it. SigLIP's has no such form.
+    patches: int = 0  # Of a picture, in a transformer
 
     @classmethod
     def from_json(cls, body: dict[str, Any]) -> Self:
         pictures, vocabulary = body["pictures"], body["vocabulary"]
         parts = pictures and PictureInputs(**pictures), vocabulary and Vocabulary(**vocabulary)
-        return cls(body["model_type"], body["token_width"], *parts, body["tokenizer"])
+        return cls(body["model_type"], body["token_width"], *parts, body["tokenizer"], body.get("patches", 0))

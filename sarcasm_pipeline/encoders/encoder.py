@@ -37,12 +37,17 @@ class Feature:
     tokens: np.ndarray | None  # [tokens, width], if asked for
 
     @classmethod
-    def mean(cls, parts: Sequence[Self]) -> Self:
-        """The feature of a post's pictures. It is summed in float64, so that their order leaves no trace."""
+    def mean(cls, parts: Sequence[Self], cut: bool = False) -> Self:
+        """The feature of a post's pictures. It is summed in float64, so that their order leaves no trace.
+
+        States that are `cut` below the last blocks follow each other instead, and are averaged above those.
+        """
         if len(parts) == 1:
             return parts[0]
         grids = [part.tokens for part in parts if part.tokens is not None]
         pooled = np.array([part.pooled for part in parts], np.float64).mean(0)
+        if cut and grids:
+            return cls(pooled, np.concatenate(grids))
         return cls(pooled, np.array(grids, np.float64).mean(0) if grids else None)
 
     def vectors(self, tokens: bool) -> np.ndarray:
@@ -55,18 +60,25 @@ class Feature:
 class Encoder:
     """The weights load when the first batch needs them. After that, threads may share it."""
 
-    def __init__(self, spec: Spec, device: torch.device, engine: str | None = None, tokens: bool = False) -> None:
+    def __init__(
+        self, spec: Spec, device: torch.device, engine: str | None = None, tokens: bool = False, pooled: bool = True
+    ) -> None:
+        """For a spec that is cut, the states below its last blocks take the place of `tokens`."""
         if spec.local and folder_revision(Path(spec.source)) != spec.revision:
             raise InputError(
                 f"The model folder {spec.source} has changed or is not here. Name a copy of it with --encoder FOLDER: "
                 "to this command, or first to `sarc extract`. Deleting a cache's .h5 index drops its streams instead."
             )
         self.spec, self._tokens, self._insisted = spec, tokens, bool(engine or spec.engine)
+        self._pooled = pooled or not spec.cut
         self._kind, self.device = choose_engine(spec, device, engine)
-        self._graph = GraphFolder.of(spec, self._kind.build()) if self._kind else None
+        self._graph = GraphFolder.of(spec, self._kind.build(), self._pooled) if self._kind else None
         self._description: Description = (self._graph and self._graph.description()) or self._pretrained.description
         adapter = FAMILIES[self._description.model_type].towers[spec.tower]
-        if spec.pooling not in (adapter.pooling, spec.tokens_pooling):
+        # Tuned blocks of a fixed length cannot know where a text ended, so its padding counts as tokens.
+        self._with_padding = adapter.fixed_length and spec.blocks > 0
+        pooling = adapter.tuned_pooling() if spec.tuned else adapter.pooling
+        if spec.pooling not in (pooling, spec.tokens_pooling) and not spec.cut:
             raise InputError(f"This release cannot pool {spec.source} by {spec.pooling!r}. Upgrade sarc.")
         self.inputs: Any = self._description.pictures or self._text_inputs(adapter.fixed_length)
         # Padding and a batch's size change the last bit of a sum, and int8's rounding would magnify that.
@@ -77,20 +89,23 @@ class Encoder:
     @cached_property
     def engine(self) -> Engine:
         try:
-            engine = self._compiled() or TorchEngine(self._pretrained.module(), self.device, self.spec.precision)
+            engine = self._compiled() or self._on_torch()
         except _NotCompiled as failure:
             if self._insisted:
                 other = "extract into a new --cache-dir with" if self.spec.engine else "use"
                 raise SarcError(f"{failure} Put that right, or {other} --engine torch.") from failure
             note(f"{failure} torch runs it instead, more slowly.")
-            engine = TorchEngine(self._pretrained.module(), self.device, self.spec.precision)
+            engine = self._on_torch()
         place = "the CPU" if self.device.type == "cpu" else str(self.device)
         note(f"Running {self._title} on {place} with {engine.title}, in {self.spec.precision}.")
         return engine
 
     def token_values(self, contents: Sequence[Any]) -> int:
         """About how many numbers the token states of these texts or pictures hold."""
-        count = len(contents) * GRID * GRID if self._description.pictures else self.inputs.token_count(contents)
+        if not self._description.pictures:
+            count = self.inputs.token_count(contents, self._with_padding)
+        else:
+            count = sum(map(len, contents)) * self._description.patches if self.spec.cut else len(contents) * GRID**2
         return count * self._description.token_width
 
     def batches(self, inputs: Iterable[tuple[Key, Any]]) -> Iterator[dict[Key, Any]]:
@@ -111,13 +126,15 @@ class Encoder:
         if not batch:
             return {}
         pooled, states = self.engine.run(self.inputs.collate(list(batch.values())), self._tokens)
-        lengths = (len(one.ids) if isinstance(one, Tokens) else None for one in batch.values())
+        lengths = (
+            len(one.ids) if isinstance(one, Tokens) and not self._with_padding else None for one in batch.values()
+        )
         tokens = (None if states is None else states[row, :length] for row, length in enumerate(lengths))
         return dict(zip(batch, map(Feature, pooled, tokens), strict=True))
 
     @property
     def _title(self) -> str:
-        return f"the {self.spec.tower} tower of {self.spec.source}"
+        return f"the {'tuned ' * bool(self.spec.tuned)}{self.spec.tower} tower of {self.spec.source}"
 
     @cached_property
     def _pretrained(self) -> "Pretrained":
@@ -131,13 +148,17 @@ class Encoder:
         split = splitter_of(tokenizer) if tokenizer else self._pretrained.split
         return TextInputs(self.spec.text, vocabulary, split, fixed_length)
 
+    def _on_torch(self) -> Engine:
+        return TorchEngine(self._pretrained.module(pooled=self._pooled), self.device, self.spec.precision)
+
     def _compiled(self) -> Engine | None:
         if not (kind := self._kind) or not self._graph:
             return None
 
         def compile_into(folder: Path) -> None:
             note(f"Compiling {self._title} for {kind.title}. This is done once.")
-            kind.compile(self._pretrained.module(for_export=True), self.inputs.examples(), self.spec.precision, folder)
+            module = self._pretrained.module(for_export=True, pooled=self._pooled)
+            kind.compile(module, self.inputs.examples(), self.spec.precision, folder)
 
         try:
             return kind(self._graph.ensure(self._description, compile_into), self.spec.precision)

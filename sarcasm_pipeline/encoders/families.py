@@ -12,6 +12,7 @@ from sarcasm_pipeline.encoders.spec import TextRules
 class Family:
     towers: dict[str, type[adapters.Adapter]]
     text: TextRules = field(default_factory=TextRules)
+    tunable: bool = True  # Whether it is a row of blocks, each with weights of its own
 
 
 # A vocabulary of bytes reads any text. One of word pieces has an unknown token, and may list its special ones.
@@ -22,9 +23,10 @@ _PIECES = Family({"text": adapters.MaskedMeans}, TextRules(spell_emoji=True, pla
 FAMILIES = {
     "clip": Family({"text": adapters.ClipText, "image": adapters.ClipPictures}),
     "siglip": Family({"text": adapters.SiglipText, "image": adapters.SiglipPictures}, replace(_PIECES.text, limit=64)),
-    **dict.fromkeys(("bert", "distilbert", "xlm-roberta", "mpnet", "electra", "albert"), _PIECES),
+    **dict.fromkeys(("bert", "distilbert", "xlm-roberta", "mpnet", "electra"), _PIECES),
+    "albert": replace(_PIECES, tunable=False),
     **dict.fromkeys(("roberta", "modernbert"), _BYTES),
-    **dict.fromkeys(("resnet", "convnext"), Family({"image": adapters.Convolutions})),
+    **dict.fromkeys(("resnet", "convnext"), Family({"image": adapters.Convolutions}, tunable=False)),
     **dict.fromkeys(("vit", "dinov2"), Family({"image": adapters.ClassToken})),
 }
 
@@ -35,6 +37,7 @@ NAMED = {
     "siglip-b16": ("google/siglip-base-patch16-224", "siglip"),
     "siglip2-b16": ("google/siglip2-base-patch16-224", "siglip"),
     "bert-base": ("google-bert/bert-base-uncased", "bert"),
+    "roberta-base": ("FacebookAI/roberta-base", "roberta"),
     "resnet50": ("microsoft/resnet-50", "resnet"),
     "minilm": ("sentence-transformers/all-MiniLM-L6-v2", "bert"),
     "e5-small": ("intfloat/e5-small-v2", "bert"),

@@ -24,11 +24,12 @@ class GraphFolder:
     path: Path
 
     @classmethod
-    def of(cls, spec: Spec, build: str) -> Self:
+    def of(cls, spec: Spec, build: str, pooled: bool = True) -> Self:
         """`build` names the engine, its version and the processor's instructions, for all of which it is compiled."""
         home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "sarc" / "graphs"
         # A graph of a fixed length knows the limit.
         what = [_VERSION, spec.fingerprint.checkpoint, spec.revision, spec.text and spec.text.limit, spec.precision]
+        what += [spec.blocks, spec.tuned, pooled] if spec.blocks else []
         name = f"{spec.tower}-{json_digest([*what, build])[:24]}"
         return cls(Path(os.environ.get("SARC_GRAPHS") or home) / name)
 

@@ -4,15 +4,19 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 import transformers
+from safetensors.torch import load_file
 
-from sarcasm_pipeline.core.errors import InputError
+from sarcasm_pipeline.core.errors import InputError, SarcError
+from sarcasm_pipeline.core.streams import TWO_MEANS
 from sarcasm_pipeline.encoders import hub
 from sarcasm_pipeline.encoders.adapters import Adapter, Pictures
+from sarcasm_pipeline.encoders.cutting import Below, Tuned, apply_changes, last_blocks
 from sarcasm_pipeline.encoders.description import Description
 from sarcasm_pipeline.encoders.families import FAMILIES
 from sarcasm_pipeline.encoders.pictures import PictureInputs, example_picture
@@ -31,18 +35,37 @@ class Pretrained:
         self._model_type = whole.model_type
         self._adapter = FAMILIES[whole.model_type].towers[spec.tower]
         self._config = self._adapter.configure(whole, spec.tower)
+        if spec.blocks and spec.blocks > (most := self._config.num_hidden_layers):
+            raise InputError(f"{spec.source} has only {most} blocks. Give --tune-blocks {most} or fewer.")
 
     @cached_property
     def description(self) -> Description:
         """It needs no weights."""
         width = self._config.hidden_sizes[-1] if self._adapter.convolutional else self._config.hidden_size
         if not self._spec.text:
-            return Description(self._model_type, width, pictures=self._picture_inputs())
+            pictures = self._picture_inputs()
+            return Description(self._model_type, width, pictures, patches=self._patches(pictures))
         backend = getattr(self._tokenizer, "backend_tokenizer", None)
         serialised = backend and backend.to_str()
         return Description(self._model_type, width, vocabulary=self._vocabulary(), tokenizer=serialised)
 
-    def module(self, for_export: bool = False) -> Adapter:
+    @property
+    def tuned_width(self) -> int:
+        """Of the pooled feature of tuned blocks."""
+        if self._adapter.tuned_pooling() == TWO_MEANS:
+            return 2 * self._config.hidden_size
+        projected = (getattr(self._config, name, None) for name in ("projection_dim", "projection_size"))
+        return next(filter(None, projected), self._config.hidden_size)
+
+    def module(self, for_export: bool = False, pooled: bool = True) -> torch.nn.Module:
+        """What an engine runs. Where only the states below the last blocks are wanted, `pooled` is False."""
+        spec = self._spec
+        adapter = self.adapter(spec.tuning, for_export)
+        if spec.cut:
+            return Below(adapter, spec.blocks, pooled).eval()
+        return Tuned(adapter, spec.blocks).eval() if spec.tuned else adapter
+
+    def adapter(self, tuning: Path | None = None, for_export: bool = False) -> Adapter:
         """In fp32, on the CPU. Plain attention exports to a graph without guards against empty rows."""
         kind, attention = getattr(transformers, self._adapter.model_class), "eager" if for_export else None
         options: dict[str, Any] = {
@@ -59,8 +82,18 @@ class Pretrained:
             )
         model.eval().requires_grad_(False)
         if issubclass(self._adapter, Pictures) and (pictures := self.description.pictures):
-            return self._adapter(model, pictures.scale, pictures.shift).eval()
-        return self._adapter(model).eval()
+            adapter: Adapter = self._adapter(model, pictures.scale, pictures.shift)
+        else:
+            adapter = self._adapter(model)
+        if tuning:
+            try:
+                apply_changes(last_blocks(adapter, self._spec.blocks), load_file(tuning))
+            except AttributeError as error:
+                raise SarcError(
+                    f"This version of transformers names the weights of {self._spec.source} otherwise than {tuning} "
+                    f"({error}). Install the version that `sarc info` gives for the run."
+                ) from error
+        return adapter.eval()
 
     def split(self, texts: list[str]) -> list[list[int]]:
         options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
@@ -86,6 +119,13 @@ class Pretrained:
         ends = marked[:start], marked[start + len(word) :]
         positions = self._config.max_position_embeddings
         return Vocabulary(*ends, tokenizer.pad_token_id, tokenizer.unk_token_id, positions, typed)
+
+    def _patches(self, pictures: PictureInputs) -> int:
+        """With the class token, where there is one."""
+        if self._adapter.convolutional:
+            return 0
+        across, down = (side // self._config.patch_size for side in pictures.size)
+        return across * down + getattr(self._adapter, "class_tokens", 0)
 
     def _picture_inputs(self) -> PictureInputs:
         # Left to choose, transformers resizes differently when torchvision happens to be installed.

@@ -1,11 +1,21 @@
 """An encoder as data, and the fingerprint that is derived from it."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Self
 
 from sarcasm_pipeline.core.errors import InputError
-from sarcasm_pipeline.core.streams import IMPORTED, LOCAL, PATCH_GRID, PRECISIONS, TOKEN_STATES, Fingerprint
+from sarcasm_pipeline.core.streams import (
+    BELOW_BLOCKS,
+    IMPORTED,
+    LOCAL,
+    PATCH_GRID,
+    PRECISIONS,
+    TOKEN_STATES,
+    Fingerprint,
+)
 
 # These words are part of every stored key, so they never change. A new rule gets a clause of its own.
 _PICTURES = "upright RGB on white, the checkpoint's PIL processor"
@@ -51,6 +61,13 @@ class Spec:
     pooling: str
     precision: str = "fp32"
     engine: str = ""  # Only where the engine changes the numbers
+    blocks: int = 0  # How many of the last blocks are to be tuned, or have been
+    tuned: str = ""  # The SHA-256 of `tuning`
+    tuning: Path | None = field(default=None, compare=False)  # The file of changed weights, in a run's folder
+
+    @property
+    def cut(self) -> bool:
+        return self.pooling == BELOW_BLOCKS
 
     @property
     def tower(self) -> str:
@@ -63,20 +80,22 @@ class Spec:
     @property
     def fingerprint(self) -> Fingerprint:
         checkpoint, preprocessing = LOCAL if self.local else self.source, self.text.words if self.text else _PICTURES
-        return Fingerprint(
-            checkpoint, self.revision, self.tower, preprocessing, self.pooling, self.precision, self.engine
-        )
+        rest = self.pooling, self.precision, self.engine, self.blocks, self.tuned
+        return Fingerprint(checkpoint, self.revision, self.tower, preprocessing, *rest)
 
     @classmethod
-    def stored(cls, source: str, stored: Fingerprint) -> Self:
+    def stored(cls, source: str, stored: Fingerprint, tunings: Mapping[str, Path] | None = None) -> Self:
         """The spec that a cache or a run has kept. One that this release cannot follow to the letter is refused."""
         if stored.checkpoint == IMPORTED:
             raise InputError(
                 f"The features of {source} were imported, so sarc cannot compute them for other texts or pictures. "
                 "Put those posts into a cache, add their features with `sarc cache import`, and use `sarc eval --run`."
             )
+        if not (tuning := (tunings or {}).get(stored.tuned)) and stored.tuned:
+            raise InputError(f"These features are of {source} as a run has tuned it. Only that run can make more.")
         text, local = TextRules.from_words(stored.preprocessing), stored.checkpoint == LOCAL
-        spec = cls(source, local, stored.revision, text, stored.pooling, stored.precision, stored.engine)
+        rest = stored.pooling, stored.precision, stored.engine, stored.blocks, stored.tuned, tuning
+        spec = cls(source, local, stored.revision, text, *rest)
         if spec.fingerprint != stored or spec.precision not in PRECISIONS or spec.engine not in ("", "onnx"):
             raise InputError(
                 f"This release cannot encode with {source} as it was stored ({stored.preprocessing}; "

@@ -47,8 +47,10 @@ class TextInputs:
     def prepare(self, texts: Sequence[str]) -> list[Tokens]:
         return [self._tokens(ids) for ids in self._split([self._rewrite(text) for text in texts])] if texts else []
 
-    def token_count(self, texts: Sequence[str]) -> int:
+    def token_count(self, texts: Sequence[str], with_padding: bool = False) -> int:
         """About how many token states `texts` give, from an even sample of them."""
+        if with_padding:
+            return len(texts) * self._limit
         sample = texts[:: max(1, len(texts) // 2000)]
         return sum(len(one.ids) for one in self.prepare(sample)) * len(texts) // len(sample)
 

@@ -3,7 +3,7 @@
 import functools
 import shutil
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import torch
@@ -22,16 +22,23 @@ _MOST_TOGETHER = 8
 _SECONDS_TO_JUDGE = 5  # Of encoding, before the time to expect is told
 
 
-def run_jobs(jobs: Sequence[Job], executor: Executor, compute: Compute, cache_dir: Path) -> Iterator[Step]:
+def run_jobs(
+    jobs: Sequence[Job],
+    executor: Executor,
+    compute: Compute,
+    cache_dir: Path,
+    tunings: Mapping[str, Path] | None = None,
+) -> Iterator[Step]:
     """Encode each job that has work left, and yield the sum of its steps."""
-    if not (specs := [(job, Spec.stored(job.stream.source, job.stream.fingerprint)) for job in jobs if job.contents]):
+    specs = [(job, Spec.stored(job.stream.source, job.stream.fingerprint, tunings)) for job in jobs if job.contents]
+    if not specs:
         return
     device = executor.device(compute.device)
     _check_encoders_and_disk(specs, device, compute, cache_dir)
     executor.share(cache_dir)
     for job, spec in specs:
-        tokens = bool(job.with_tokens())
-        make_worker = functools.partial(ShardWorker, spec, device, compute.engine, tokens, cache_dir.resolve())
+        wanted = spec, device, compute.engine, bool(job.with_tokens())
+        make_worker = functools.partial(ShardWorker, *wanted, cache_dir.resolve(), job.pooled)
         # A GPU idles between parcels, so they grow while each worker still gets many.
         together = min(1 + len(job.keys) // (job.shard_size * 16 * executor.size()), _MOST_TOGETHER)
         yield collect(job, executor.work(make_worker, job.tasks(), together), device)
@@ -83,12 +90,14 @@ def _check_encoders_and_disk(
     """Opening an encoder reads its configuration, and no weights."""
     needed = 0
     for job, spec in specs:
-        encoder = Encoder(spec, device, compute.engine)
+        encoder = Encoder(spec, device, compute.engine, pooled=job.pooled)
         if contents := job.with_tokens():
             needed += DTYPE.itemsize * encoder.token_values(contents)
     if needed:
         free = shutil.disk_usage(cache_dir).free
-        message = f"Token features will take about {needed / 1e6:,.1f} MB; {cache_dir} has {free / 1e6:,.0f} MB free."
+        cut = any(spec.cut and job.with_tokens() for job, spec in specs)
+        what, flag = ("The states for tuning", "--tune-blocks") if cut else ("Token features", "--tokens")
+        message = f"{what} will take about {needed / 1e6:,.1f} MB; {cache_dir} has {free / 1e6:,.0f} MB free."
         if needed > free:
-            raise SarcError(f"{message} Make room, choose another --cache-dir, or leave out --tokens.")
+            raise SarcError(f"{message} Make room, choose another --cache-dir, or leave out {flag}.")
         note(message)

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from sarcasm_pipeline.core.posts import Dataset
-from sarcasm_pipeline.core.streams import Fingerprint, Stream
+from sarcasm_pipeline.core.streams import Fingerprint, Stream, shared_passes
 from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.store.index import Placement
 from sarcasm_pipeline.store.leases import ShardSets
@@ -42,8 +42,13 @@ class Job:
     def shard_size(self) -> int:
         return PICTURES_PER_SHARD if self.pictures else TEXTS_PER_SHARD
 
+    @property
+    def pooled(self) -> bool:
+        """Whether any pooled feature is to be kept."""
+        return any(rows.any() for shard_set, rows in self.lacking.items() if not shard_set.fingerprint.tokens)
+
     def with_tokens(self) -> list[Any]:
-        """The contents whose token features are to be kept."""
+        """The contents whose token states, from the top or from below the last blocks, are to be kept."""
         lacking = (rows for shard_set, rows in self.lacking.items() if shard_set.fingerprint.tokens)
         return [self.contents[row] for rows in lacking for row in np.flatnonzero(rows)]
 
@@ -75,11 +80,11 @@ def place_streams(dataset: Dataset, streams: Sequence[Stream], shard_sets: Shard
 
 def plan_jobs(datasets: Sequence[Dataset], streams: Mapping[str, Sequence[Stream]], shard_sets: ShardSets) -> list[Job]:
     """Pictures come first, so that one that fails to decode is found early."""
-    towers = defaultdict(list)
-    for dataset in datasets:
-        for stream in streams[dataset.name]:  # Tokens join the job of their pooled stream: one pass gives both.
-            towers[replace(stream.fingerprint, pooling="")].append((dataset, stream))
-    return sorted((_job(needs, shard_sets) for needs in towers.values()), key=lambda job: not job.pictures)
+    needs = [(dataset, stream) for dataset in datasets for stream in streams[dataset.name]]
+    leaders, passes = shared_passes(stream.fingerprint for _, stream in needs), defaultdict(list)
+    for dataset, stream in sorted(needs, key=lambda need: not need[1].fingerprint.tokens):
+        passes[leaders[stream.fingerprint]].append((dataset, stream))
+    return sorted((_job(of_pass, shard_sets) for of_pass in passes.values()), key=lambda job: not job.pictures)
 
 
 def _job(needs: Sequence[tuple[Dataset, Stream]], shard_sets: ShardSets) -> Job:

@@ -1,7 +1,6 @@
 """Encode posts in memory, by the very specs and views that filled their runs' caches."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,7 @@ from PIL import Image
 
 from sarcasm_pipeline.core.device import encoder_device
 from sarcasm_pipeline.core.errors import InputError
-from sarcasm_pipeline.core.streams import Fingerprint, Stream
+from sarcasm_pipeline.core.streams import Fingerprint, Stream, shared_passes
 from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.encoders.checkpoints import folder_revision
 from sarcasm_pipeline.encoders.encoder import Encoder, Feature, Input
@@ -18,7 +17,7 @@ from sarcasm_pipeline.encoders.engines.on_torch import TorchEngine
 from sarcasm_pipeline.encoders.spec import Spec
 from sarcasm_pipeline.encoders.texts import Tokens
 
-# An encoder, by its fingerprint without the pooling, and the view that it is given.
+# An encoder, by the fingerprint of its pass, and the view that it is given.
 Slot = tuple[Fingerprint, View]
 # A post as the encoders take it: its text, or its pictures, in each slot but for those that it lacks.
 Prepared = Mapping[Slot, Sequence[Input]]
@@ -28,18 +27,25 @@ Vectors = dict[Stream, list[np.ndarray | None]]  # Each post's, [length, width],
 class LiveEncoders:
     """Threads may share them."""
 
-    def __init__(self, streams: Sequence[Stream], compute: Compute, folders: Sequence[Path] = ()) -> None:
+    def __init__(
+        self,
+        streams: Sequence[Stream],
+        compute: Compute,
+        folders: Sequence[Path] = (),
+        tunings: Mapping[str, Path] | None = None,
+    ) -> None:
         """`folders` say where encoders that came from a local folder lie now."""
         moved = {folder_revision(folder): str(folder) for folder in folders}
         for revision in moved.keys() - {stream.fingerprint.revision for stream in streams}:
             raise InputError(f"{moved[revision]} does not hold the files of one of the run's encoders. Check the path.")
-        self._slots = {stream: (replace(stream.fingerprint.portable(), pooling=""), stream.view) for stream in streams}
+        leaders = shared_passes(stream.fingerprint.portable() for stream in streams)
+        self._slots = {stream: (leaders[stream.fingerprint.portable()], stream.view) for stream in streams}
         self._names = {self._slots[stream]: stream.encoder for stream in streams}
         self._encoders: dict[Fingerprint, Encoder] = {}
         device = encoder_device(compute.device)
         for stream in sorted(streams, key=lambda stream: not stream.fingerprint.tokens):  # Tokens give both kinds.
             fingerprint, (key, _) = stream.fingerprint, self._slots[stream]
-            spec = Spec.stored(moved.get(fingerprint.revision, stream.source), fingerprint)
+            spec = Spec.stored(moved.get(fingerprint.revision, stream.source), fingerprint, tunings)
             if key not in self._encoders:
                 spec = compute.for_stored_stream(spec, device)
                 self._encoders[key] = Encoder(spec, device, compute.engine, fingerprint.tokens)
@@ -78,7 +84,7 @@ class LiveEncoders:
         def vectors(stream: Stream, post: Prepared) -> np.ndarray | None:
             if (slot := self._slots[stream]) not in post:
                 return None
-            feature = Feature.mean([features[slot[0]][_key(one)] for one in post[slot]])
+            feature = Feature.mean([features[slot[0]][_key(one)] for one in post[slot]], slot[0].cut)
             return feature.vectors(stream.fingerprint.tokens).astype(np.float16)
 
         return {stream: [vectors(stream, post) for post in posts] for stream in self._slots}

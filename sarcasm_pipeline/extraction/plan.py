@@ -8,7 +8,7 @@ import torch
 from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.posts import Dataset
 from sarcasm_pipeline.core.progress import note
-from sarcasm_pipeline.core.streams import Stream
+from sarcasm_pipeline.core.streams import BELOW_BLOCKS, Stream
 from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.encoders.checkpoints import Checkpoint
 from sarcasm_pipeline.encoders.engines.choice import Compute
@@ -30,6 +30,8 @@ def views_of(checkpoint: Checkpoint, offered: Sequence[View]) -> list[View]:
 
 def streams_of(checkpoint: Checkpoint, views: Sequence[View], request: Request, device: torch.device) -> list[Stream]:
     streams, compute, tokens = [], request.compute, request.tokens
+    if request.tune_blocks and not checkpoint.family.tunable:
+        note(f"{checkpoint.name} has no blocks of its own to tune, so it stays frozen.")
     for view in views:
         spec = checkpoint.spec(view.tower)
         if compute.precision == "int8" and checkpoint.family.towers[view.tower].convolutional:
@@ -37,6 +39,8 @@ def streams_of(checkpoint: Checkpoint, views: Sequence[View], request: Request, 
         else:
             spec = compute.for_new_stream(spec, device)
         specs = [spec, replace(spec, pooling=spec.tokens_pooling)] if tokens and view != View.OCR else [spec]
+        if request.tune_blocks and checkpoint.family.tunable:
+            specs.append(replace(spec, pooling=BELOW_BLOCKS, blocks=request.tune_blocks))
         streams += [Stream(checkpoint.name + spec.fingerprint.suffix, spec.source, view, s.fingerprint) for s in specs]
     return streams
 
@@ -83,5 +87,5 @@ def as_encoded_here(
         return stream
     if not shard_sets(stream.fingerprint).lacks(keys_of(dataset, stream.view)).any():
         return stream
-    spec = compute.for_stored_stream(Spec.stored(stream.source, stream.fingerprint), device)
-    return replace(stream, fingerprint=spec.fingerprint)
+    spec = compute.for_stored_stream(Spec.stored(stream.source, replace(stream.fingerprint, tuned="")), device)
+    return replace(stream, fingerprint=replace(stream.fingerprint, precision=spec.precision))

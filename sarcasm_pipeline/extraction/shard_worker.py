@@ -53,8 +53,10 @@ Batch = tuple[dict[str, Any], Step, _Ending | None]
 class ShardWorker:
     """No batch spans two tasks, so a shard is the same whichever worker makes it."""
 
-    def __init__(self, spec: Spec, device: torch.device, engine: str | None, tokens: bool, cache_dir: Path) -> None:
-        self.encoder, self.cache_dir = Encoder(spec, device, engine, tokens), cache_dir
+    def __init__(
+        self, spec: Spec, device: torch.device, engine: str | None, tokens: bool, cache_dir: Path, pooled: bool = True
+    ) -> None:
+        self.encoder, self.cache_dir = Encoder(spec, device, engine, tokens, pooled), cache_dir
 
     def __call__(self, tasks: Iterable[ShardTask]) -> Iterator[Step]:
         batches_of = self._text_batches if self.encoder.spec.text else self._picture_batches
@@ -75,7 +77,8 @@ class ShardWorker:
                 yield step
 
     def _write(self, ending: _Ending, features: dict[str, Feature]) -> dict[Fingerprint, str]:
-        whole = {key: Feature.mean([features[part] for part in parts]) for key, parts in ending.parts.items()}
+        cut = self.encoder.spec.cut
+        whole = {key: Feature.mean([features[part] for part in parts], cut) for key, parts in ending.parts.items()}
         written = {}
         for fingerprint, wanted in ending.task.wanted.items():
             if keys := [key for key in wanted if key in whole]:

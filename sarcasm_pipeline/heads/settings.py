@@ -42,10 +42,16 @@ class Settings:
     neighbour_vote: float = 0.0
     rare_class: bool = False  # These two turn on by themselves, where the training posts call for them.
     context: bool = False
+    tune_blocks: int = 0
+    tune_rank: int = 0  # 0 lets every weight of those blocks change.
+    tune_learning_rate: float = 0.0  # 0 stands for the rate that suits `tune_rank`.
 
     def __post_init__(self) -> None:
         self.require(lambda value: value > 0, "above 0", "epochs", "patience", "batch_size", "learning_rate")
         self.require(lambda value: value >= 0, "0 or more", "min_steps", "weight_decay")
+        self.require(lambda value: value >= 0, "0 or more", "tune_blocks", "tune_rank", "tune_learning_rate")
+        if not self.tune_blocks:
+            self.require(lambda value: not value, "left out without tune_blocks", "tune_rank", "tune_learning_rate")
         self.require(lambda value: 0 <= value < 1, "at least 0 and below 1", "warmup", "input_dropout")
         self.require(lambda value: 0 <= value <= 1, "from 0 to 1", "cue_free_share", "neighbour_vote")
         self.require(lambda value: 0 <= value <= 0.5, "from 0 to 0.5", "least_share")
@@ -127,6 +133,8 @@ MMSD2_SCHEDULE = {
 }
 # What the `robust` preset adds to any head's `fast` one.
 ROBUST = {"cue_free_share": 0.5, "neighbour_vote": 0.3}
+# What `tune_blocks` changes of every preset but `paper`. Blocks soon learn their training posts by heart.
+TUNING = {"epochs": 2, "min_steps": 200, "batch_size": 32, "schedule": "linear", "warmup": 0.06, "learning_rate": 1e-3}
 
 
 NamedSettings = Mapping[str, Mapping[str, Any]]

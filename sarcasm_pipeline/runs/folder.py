@@ -13,7 +13,7 @@ from safetensors.torch import load, load_file
 from torch import Tensor
 
 from sarcasm_pipeline.core.errors import DamagedError, InputError, SarcError
-from sarcasm_pipeline.core.files import SCRATCH_NAME, file_digest, read_document, write_document
+from sarcasm_pipeline.core.files import SCRATCH_NAME, file_digest, publish, read_document, scratch_file, write_document
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.runs.record import Outcome, RunRecord
 from sarcasm_pipeline.runs.sealed import (
@@ -81,15 +81,33 @@ class Run:
         path = self.path / "history.json"
         return read_document(path, "history", _HISTORY_VERSION)["epochs"] if path.exists() else []
 
-    def finish(self, weights: Mapping[str, Tensor], history: History, seen: Seen, **outcome: Any) -> None:
+    def finish(
+        self, record: RunRecord, weights: Mapping[str, Tensor], history: History, seen: Seen, **outcome: Any
+    ) -> None:
         """`outcome` is an `Outcome` without its checksums. The record is written last: a run that has one is whole."""
         model, marks = self.path / "model.safetensors", self.path / "seen.safetensors"
         write_tensors(model, weights)
         write_tensors(marks, {name: torch.tensor(values) for name, values in vars(seen).items()})
         self._write_history(history)
         whole = Outcome(**outcome, weights_sha256=file_digest(model), seen_sha256=file_digest(marks))
-        self._write_record(replace(self.record(), outcome=whole))
+        self._write_record(replace(record, outcome=whole))
         (self.path / "checkpoint.safetensors").unlink(missing_ok=True)
+
+    def add_tuning(self, changes: Mapping[str, Tensor]) -> str:
+        """Store the changed weights of one encoder's blocks, and return the SHA-256 by which a stream names them."""
+        with scratch_file(self.path) as scratch:
+            write_tensors(scratch, changes)
+            publish(scratch, self._tuning_path(digest := file_digest(scratch)))
+        return digest
+
+    def tunings(self) -> dict[str, Path]:
+        """The files of changed weights that its encoders need, by their SHA-256."""
+        digests = {one.stream.fingerprint.tuned for one in self.record().served_inputs} - {""}
+        paths = {digest: self._tuning_path(digest).absolute() for digest in digests}
+        for digest, path in paths.items():
+            if not path.is_file() or file_digest(path) != digest:
+                raise self._damaged(path)
+        return paths
 
     def seen(self) -> Seen:
         path, expected = self.path / "seen.safetensors", self._finished().seen_sha256
@@ -126,6 +144,9 @@ class Run:
         if (outcome := self.record().outcome) is None:
             raise SarcError(f"{self.path} has not finished training. Run the same `sarc train` to resume it.")
         return outcome
+
+    def _tuning_path(self, digest: str) -> Path:
+        return self.path / f"tuned-{digest[:16]}.safetensors"
 
     def _write_history(self, history: History) -> None:
         write_document(self.path / "history.json", "history", _HISTORY_VERSION, {"epochs": history})

@@ -8,7 +8,10 @@ from sarcasm_pipeline.core.protocols import BENCHMARKS
 from sarcasm_pipeline.core.streams import Stream, image_source
 
 # While these are off they are left out of a run's identity, so that runs of earlier formats are still reused.
-_LATER_SETTINGS = ("ocr", "cue_free_share", "neighbour_vote", "rare_class", "context")
+_LATER_SETTINGS = (
+    *("ocr", "cue_free_share", "neighbour_vote", "rare_class", "context"),
+    *("tune_blocks", "tune_rank", "tune_learning_rate"),
+)
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,12 @@ class RunRecord:
     outcome: Outcome | None = None  # None until training has finished.
     cache: str | None = None  # Where it was trained, as seen from the run's folder. Format 1 does not say.
     language: str | None = None  # Of its training posts, as a two-letter code, where `sarc pack` was told
+    tuned_inputs: list[Input] | None = None  # Once blocks are tuned: `inputs` as they come out of those
+
+    @property
+    def served_inputs(self) -> list[Input]:
+        """What the head reads, and so what encoders make of a new post."""
+        return self.tuned_inputs or self.inputs
 
     @property
     def title(self) -> str:
@@ -77,5 +86,9 @@ class RunRecord:
 
     @classmethod
     def from_json(cls, body: dict[str, Any]) -> Self:
-        inputs = [Input(one["role"], Stream.from_json(one["stream"]), one["width"]) for one in body["inputs"]]
-        return cls(**{**body, "inputs": inputs, "outcome": body["outcome"] and Outcome(**body["outcome"])})
+        inputs = {
+            name: [Input(one["role"], Stream.from_json(one["stream"]), one["width"]) for one in body[name]]
+            for name in ("inputs", "tuned_inputs")
+            if body.get(name)
+        }
+        return cls(**{**body, **inputs, "outcome": body["outcome"] and Outcome(**body["outcome"])})

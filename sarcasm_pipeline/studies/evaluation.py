@@ -15,6 +15,7 @@ from sarcasm_pipeline.core.progress import note, progress
 from sarcasm_pipeline.core.protocols import Protocol
 from sarcasm_pipeline.core.streams import Stream
 from sarcasm_pipeline.core.wording import describe
+from sarcasm_pipeline.encoders.tuning import TunedBlocks
 from sarcasm_pipeline.extraction.extend import extend_cache
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.record import RunRecord
@@ -108,7 +109,7 @@ class Evaluator:
         if remote:
             executor.share(workspace.runs)
             workspace = replace(workspace, runs=workspace.runs.resolve())
-        make_worker = functools.partial(RunWorker, workspace, self._planner, threads)
+        make_worker = functools.partial(RunWorker, workspace, self._planner, threads, TunedBlocks)
         with progress("Training", len(tasks), "runs", shown=remote) as advance:  # Here, each run shows its own.
             for identity, (plan, seed) in zip(executor.work(make_worker, tasks), missing, strict=True):
                 if identity != (record := plan.for_seed(seed)).identity:

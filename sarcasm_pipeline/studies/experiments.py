@@ -49,8 +49,9 @@ def score_runs(
     where = workspace or Workspace(device=device)
     with leased_cache(cache) as cached:
         split_rows(cached, split)
-        streams = [one.stream for run in runs for one in same_inputs(cached, run.record(), split)]
-        extend_cache(cached, streams, Executor(), where.device)
+        for run in runs:
+            streams = [one.stream for one in same_inputs(cached, run.record(), split)]
+            extend_cache(cached, streams, Executor(), where.device, run.tunings())
         result = with_warnings(ensemble_result(runs, heads, threshold, cached, split, where), source_warnings(cached))
     if workspace and split == "test" and len(runs) == 1 and precision_target is None:
         try:

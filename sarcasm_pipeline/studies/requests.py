@@ -3,21 +3,26 @@
 import functools
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from sarcasm_pipeline.core.errors import InputError
+from sarcasm_pipeline.core.errors import InputError, listing
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.core.wording import describe
+from sarcasm_pipeline.encoders.tuning import TunedBlocks
 from sarcasm_pipeline.extraction.extend import extend_cache
 from sarcasm_pipeline.heads.registry import find_head, stored_head
 from sarcasm_pipeline.runs.folder import Run
+from sarcasm_pipeline.store.index import Cache
 from sarcasm_pipeline.store.leases import leased_cache
 from sarcasm_pipeline.studies.caveats import note_unlabelled, source_warnings
-from sarcasm_pipeline.training.plan import make_plan
+from sarcasm_pipeline.training.corpora import Corpora, joined
+from sarcasm_pipeline.training.plan import Plan, make_plan
 from sarcasm_pipeline.training.recipe import Recipe
+from sarcasm_pipeline.training.roles import assign_roles
 from sarcasm_pipeline.training.train import Trained, Workspace, train
 from sarcasm_pipeline.workers.executor import Executor
 
@@ -72,14 +77,40 @@ def _as_begun(recipe: Recipe, out: Path | None) -> Recipe:
     return recipe.changed({"rare_class": False})
 
 
-def train_and_remember(recipe: Recipe, cache: Path, seed: int, workspace: Workspace, out: Path | None) -> Trained:
-    with leased_cache(cache) as cached:
-        plan = make_plan(_as_begun(recipe, out), cached)
-        note_unlabelled(cached)
-        for warning in (warnings := source_warnings(cached)):
+def _plan(recipe: Recipe, corpora: Sequence[Cache]) -> Plan:
+    for corpus in corpora[1:]:  # So that an error names the cache that lacks something, and how to add it
+        assign_roles(corpus, recipe.head.type.roles, recipe.roles, tokens=False)
+    whole = joined(corpora)
+    try:
+        return make_plan(recipe, whole)
+    except InputError as error:
+        if not corpora[1:]:
+            raise
+        lines = [f"{one.path}: {', '.join(stream.name for stream in one.streams)}" for one in corpora]
+        raise InputError(
+            f"{error}\nOnly the streams that every cache has count. They have:\n{listing(lines)}"
+        ) from error
+
+
+def train_and_remember(
+    recipe: Recipe, caches: Sequence[Path], seed: int, workspace: Workspace, out: Path | None
+) -> Trained:
+    with ExitStack() as leases:
+        paths = {path.resolve(): path for path in caches}.values()
+        corpora = [leases.enter_context(leased_cache(path)) for path in paths]
+        plan = _plan(_as_begun(recipe, out), corpora)
+        cached, lacking, warnings = plan.cache, plan.lacking_streams(), []
+        for corpus in corpora:
+            note_unlabelled(corpus)
+            warnings += source_warnings(corpus)
+        for warning in warnings:
             note(f"Warning: {warning}")
-        extend_cache(cached, plan.lacking_streams(), Executor(), workspace.device)
-        trained = replace(train(plan, seed, workspace, out), warnings=warnings)
+        for corpus in corpora:
+            wanted = [stream for stream in lacking if not any(map(stream.interchangeable, corpus.streams))]
+            extend_cache(corpus, wanted, Executor(), workspace.device)
+        if isinstance(cached, Corpora):
+            cached.gather_streams(lacking)
+        trained = replace(train(plan, seed, workspace, out, blocks=TunedBlocks), warnings=warnings)
     pixels = [stream.name for stream in cached.streams if stream.view == View.PIXELS]
     if pixels and trained.run.record().image_source == View.TAGS and "image" not in recipe.roles:
         note(f"Image tags were added to this cache first. For its pictures, add --role image={pixels[0]}")

@@ -12,6 +12,7 @@ from sarcasm_pipeline.core.files import json_digest
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.protocols import protocol_name
 from sarcasm_pipeline.core.wording import describe
+from sarcasm_pipeline.encoders.tuning import TunedBlocks
 from sarcasm_pipeline.heads.registry import HeadKind
 from sarcasm_pipeline.metrics import decide, measure
 from sarcasm_pipeline.runs.folder import Run
@@ -67,7 +68,7 @@ def _predict(
     inputs = same_inputs(cache, record, split)
     (examples,) = load_examples(cache, inputs, [split], device, workspace.memory)
     name = predictions_path(inputs, cache, split)
-    scored = (predict(load_model(run, device, head), examples) for run in runs)
+    scored = (predict(load_model(run, device, head, TunedBlocks), examples) for run in runs)
     return [(one, _keep(one, run, name, optional)) for run, one in zip(runs, scored, strict=True)]
 
 

@@ -15,8 +15,9 @@ from sarcasm_pipeline.heads.base import Targets
 from sarcasm_pipeline.runs.record import Input
 from sarcasm_pipeline.store.index import Cache
 from sarcasm_pipeline.store.reader import StreamReader
+from sarcasm_pipeline.training.corpora import Corpora, balanced_draw
 from sarcasm_pipeline.training.padding import Padded
-from sarcasm_pipeline.training.roles import cue_free_twin
+from sarcasm_pipeline.training.roles import in_view
 
 _BATCHES_A_POOL = 32
 _BYTES_AT_ONCE = 64 * 2**20  # On their way to the device
@@ -62,6 +63,8 @@ class Examples:
         self.ids = [post.id for post in posts]
         self.labels = np.array([post.label for post in posts], dtype=np.int64)
         self._columns = columns
+        # Where the posts come from several caches, which of them are each one's
+        self.corpora = cache.corpus_of(rows) if isinstance(cache, Corpora) else {}
         self.views = max(len(column.lengths) for column in columns) // len(rows)
         self._pictures = np.full(len(rows), -1, dtype=np.int64)
         if image := next((one.stream for one in inputs if one.role == "image"), None):
@@ -82,9 +85,13 @@ class Examples:
         labels, pictures = torch.from_numpy(self.labels[rows]).float(), torch.from_numpy(self._pictures[rows])
         return Targets(to_device(labels, device), to_device(pictures, device))
 
-    def batches(self, size: int) -> list[np.ndarray]:
-        """Every post once, in a fixed order."""
-        return _cut(self._by_length(np.arange(len(self))), size)
+    def batches(self, size: int, most: int | None = None) -> list[np.ndarray]:
+        """Every post once, or the same `most` of them, in a fixed order."""
+        rows = np.random.default_rng(0).permutation(len(self))[:most] if most else np.arange(len(self))
+        return _cut(self._by_length(rows), size)
+
+    def epoch_size(self, least_share: float) -> int:
+        return len(self._epoch(least_share, np.random.default_rng(0)))
 
     def repeats(self, least_share: float) -> tuple[np.ndarray, int]:
         """The rarer class's posts, and how many more of them an epoch needs to give it `least_share`."""
@@ -92,14 +99,17 @@ class Examples:
         return rare, max(0, round((len(self) - len(rare)) * least_share / (1 - least_share)) - len(rare))
 
     def shuffled_batches(self, size: int, least_share: float, random: np.random.Generator) -> list[np.ndarray]:
-        """Every post, and a rare class's `repeats`. With tokens, a batch holds posts of like length."""
-        rows = np.arange(len(self))
-        rare, more = self.repeats(least_share)
-        if more:
-            rows = np.concatenate([rows, np.resize(random.permutation(rare), more)])
-        pools = _cut(random.permutation(rows), size * _BATCHES_A_POOL)
+        """An epoch's posts. With tokens, a batch holds posts of like length."""
+        pools = _cut(random.permutation(self._epoch(least_share, random)), size * _BATCHES_A_POOL)
         batches = [batch for pool in pools for batch in _cut(self._by_length(pool), size)]
         return [batches[number] for number in random.permutation(len(batches))]
+
+    def _epoch(self, least_share: float, random: np.random.Generator) -> np.ndarray:
+        """Every post, and a rare class's `repeats`; or, of several corpora, a balanced draw."""
+        if self.corpora:
+            return balanced_draw(list(self.corpora.values()), self.labels, random)
+        rows, (rare, more) = np.arange(len(self)), self.repeats(least_share)
+        return np.concatenate([rows, np.resize(random.permutation(rare), more)]) if more else rows
 
     def _by_length(self, rows: np.ndarray) -> np.ndarray:
         return rows if self._lengths is None else rows[np.argsort(np.take(self._lengths, rows), kind="stable")]
@@ -132,7 +142,9 @@ def load_examples(
 ) -> list[Examples]:
     """Splits go by name or by rows. Streams stay resident, smallest first, within `memory`: half of what is free."""
     rows = [split_rows(cache, split) if isinstance(split, str) else split for split in splits]
-    twins = [[cue_free_twin(cache, one.stream)] * (cue_free and one.stream.view == View.TEXT) for one in inputs]
+    twins = [
+        [in_view(cache, s, View.CUE_FREE)] * (cue_free and s.view == View.TEXT) for s in (i.stream for i in inputs)
+    ]
     readers = [StreamReader(cache, one.stream, *twin) for one, twin in zip(inputs, twins, strict=True)]
 
     def in_all_views(reader: StreamReader, posts: np.ndarray) -> np.ndarray:

@@ -28,15 +28,19 @@ from sarcasm_pipeline.training.thresholds import own_threshold
 # A checkpoint up to this size is written after each epoch, and a larger one when so many seconds have passed.
 _SMALL_CHECKPOINT = 32 * 2**20
 _SECONDS_BETWEEN_CHECKPOINTS = 600
+_POSTS_TO_STANDARDIZE = 512  # Through blocks, all of them would cost a third of an epoch.
 
 
 class Trainer:
     def __init__(self, model: Model, settings: Settings, seed: int) -> None:
         self.model, self.settings, self.seed = model, settings, seed
         self.device = model.calibration.device
-        self.optimizer = torch.optim.AdamW(
-            model.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
-        )
+        own = [value for name, value in model.named_parameters() if not name.startswith("tuning.")]
+        groups = [{"params": own, "lr": settings.learning_rate, "weight_decay": settings.weight_decay}]
+        if model.tuning:  # Decay would draw pretrained weights towards zero.
+            groups.append({"params": model.tuning.parameters(), "lr": model.tuning.learning_rate, "weight_decay": 0})
+        self.optimizer = torch.optim.AdamW(groups, fused=True)
+        self._gains = [group["lr"] / settings.learning_rate for group in self.optimizer.param_groups]
         self.scaler = torch.GradScaler(self.device.type, enabled=default_precision(self.device) == "fp16")
         self.history: History = []
         self._best: dict[str, Tensor] = {}
@@ -45,12 +49,18 @@ class Trainer:
     def best_epoch(self) -> int:
         """By macro F1 and, where that ties, as it does on a small or easy validation set, by loss.
 
-        A rare class goes by AUC: its F1 rests on too few posts to tell epochs apart.
+        A rare class goes by AUC: its F1 rests on too few posts to tell epochs apart. Several corpora go by the mean
+        of their own AUCs, in which telling one corpus from another earns nothing.
         """
         if "valid" not in self.history[-1]:
             return len(self.history)
         metric = "auc" if self.settings.rare_class else "macro_f1"
-        return max(self.history, key=lambda epoch: (epoch["valid"][metric], -epoch["valid_loss"]))["epoch"]
+
+        def merit(epoch: dict[str, Any]) -> tuple[float, float]:
+            by_corpus = epoch.get("valid_auc")
+            return np.mean([*by_corpus.values()]) if by_corpus else epoch["valid"][metric], -epoch["valid_loss"]
+
+        return max(self.history, key=merit)["epoch"]
 
     def fit(self, train: Examples, valid: Examples | None, run: Run | None = None) -> None:
         """Leave the model at its best epoch on `valid`, calibrated and ready for use; without `valid`, at its last.
@@ -59,7 +69,7 @@ class Trainer:
         """
         if not (run and self._restore(run)):
             self.start(train)
-        left = (self.settings.epochs - len(self.history)) * (len(train) + train.repeats(self.settings.least_share)[1])
+        left = (self.settings.epochs - len(self.history)) * train.epoch_size(self.settings.least_share)
         saved = time.perf_counter()
         with progress("  training", left, "posts") as advance:
             while not self._done():
@@ -81,7 +91,8 @@ class Trainer:
     def start(self, train: Examples) -> None:
         """What comes before the first epoch."""
         if self.settings.standardize:
-            self.model.standardize(map(train.take, train.batches(256)))
+            some = _POSTS_TO_STANDARDIZE if self.model.tuning else None
+            self.model.standardize(map(train.take, train.batches(64 if some else 256, some)))
 
     def epoch(self, train: Examples, number: int, advance: Callable[[int], None] = lambda posts: None) -> float:
         """One pass, and its mean loss. It is seeded by its own number, so a checkpoint needs no random state."""
@@ -96,7 +107,8 @@ class Trainer:
         self.model.train()
         for step, rows in enumerate(batches, number * len(batches)):
             done = step / (self.settings.epochs * len(batches))
-            self.optimizer.param_groups[0]["lr"] = learning_rate(self.settings, done)
+            for group, gain in zip(self.optimizer.param_groups, self._gains, strict=True):
+                group["lr"] = gain * learning_rate(self.settings, done)
             total += self.step(train.take(rows), train.targets(rows, self.device)) * len(rows)
             advance(len(rows))
         if not math.isfinite(loss := total.item() / sum(map(len, batches))):
@@ -130,7 +142,11 @@ class Trainer:
         scores = measure(labels, probabilities, own_threshold(self.settings, labels, probabilities))
         if rare:  # Probabilities near 0 and 1 tie where logits do not.
             scores["auc"] = auc(labels, logits.numpy())
-        return {"valid_loss": float(-np.log(likelihoods).mean()), "valid": scores}
+        measured = {"valid_loss": float(-np.log(likelihoods).mean()), "valid": scores}
+        corpora = {name: np.tile(of, valid.views) for name, of in valid.corpora.items()}
+        by_corpus = {name: auc(labels[of], logits.numpy()[of]) for name, of in corpora.items() if of.any()}
+        by_corpus = {name: value for name, value in by_corpus.items() if value is not None}
+        return {**measured, "valid_auc": by_corpus} if by_corpus else measured
 
     def _remember(self, neighbours: Neighbours, train: Examples) -> None:
         posts = np.sort(np.random.default_rng(self.seed).permutation(len(train))[:MOST_REMEMBERED])

@@ -13,6 +13,7 @@ from sarcasm_pipeline.heads.settings import Settings
 from sarcasm_pipeline.runs.record import Input
 from sarcasm_pipeline.training.neighbours import Neighbours
 from sarcasm_pipeline.training.padding import Padded
+from sarcasm_pipeline.training.tuning import Tuning
 
 
 class Scaler(nn.Module):
@@ -41,8 +42,12 @@ class Scaler(nn.Module):
 class Model(nn.Module):
     calibration: Tensor  # The logit's scale and bias
 
-    def __init__(self, head: type[Head], inputs: Sequence[Input], settings: Settings) -> None:
+    def __init__(
+        self, head: type[Head], inputs: Sequence[Input], settings: Settings, tuning: Tuning | None = None
+    ) -> None:
+        """With `tuning`, the `inputs` are its outputs, and the model is given the stored states that go into it."""
         super().__init__()
+        self.tuning = tuning
         self._scalers = [Scaler(one, settings) for one in inputs]
         self.scalers = nn.ModuleList(self._scalers)
         # A view that adds to a role lengthens that role's features, so any head can read it.
@@ -86,7 +91,12 @@ class Model(nn.Module):
         scale, bias = self.calibration.to(logits.device).double()
         return torch.sigmoid(logits.double() * scale + bias)
 
+    def own_weights(self) -> dict[str, Tensor]:
+        """Without those of tuned blocks, which a run stores apart."""
+        return {name: value for name, value in self.state_dict().items() if not name.startswith("tuning.")}
+
     def batch(self, stored: Sequence[Padded]) -> Batch:
+        stored = self.tuning(stored) if self.tuning else stored
         values = [scaler(one) for scaler, one in zip(self._scalers, stored, strict=True)]
         batch = {}
         for role, (pooled, tokens) in self._roles.items():
@@ -95,10 +105,11 @@ class Model(nn.Module):
             batch[role] = Features(vector, *sequence)
         return batch
 
+    @torch.no_grad()
     def standardize(self, batches: Iterable[Sequence[Padded]]) -> None:
         """Take each dimension's mean and deviation from `batches`, which must be training posts."""
         moments = [scaler.mean.new_zeros(3, scaler.width, dtype=torch.float64) for scaler in self._scalers]
-        for stored in batches:
+        for stored in map(self.tuning, batches) if self.tuning else batches:
             for scaler, one, (count, total, squares) in zip(self._scalers, stored, moments, strict=True):
                 values = scaler.select(one)[one.mask].double()
                 count += len(values)

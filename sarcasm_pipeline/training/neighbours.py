@@ -29,6 +29,7 @@ class Neighbours(nn.Module):
         for name in ("keys", "labels", *self.roles):  # Each role has a projection, [its width, dimensions].
             self.register_buffer(name, torch.empty(0))
 
+    @torch.no_grad()
     def remember(self, batches: Callable[[], Iterable[Batch]], labels: Tensor) -> None:
         """Each role is turned to its main directions, which are then made more alike in variance."""
         moments: dict[str, Any] = dict.fromkeys(self.roles, 0)

@@ -17,7 +17,7 @@ from sarcasm_pipeline.runs.seen import content_marks
 from sarcasm_pipeline.store.index import Cache
 from sarcasm_pipeline.training.examples import split_rows
 from sarcasm_pipeline.training.recipe import Recipe
-from sarcasm_pipeline.training.roles import assign_roles, cue_free_twin, extra_input
+from sarcasm_pipeline.training.roles import assign_roles, below_blocks, extra_input, in_view
 from sarcasm_pipeline.training.splits import posts_digest, predictions_path
 
 # Training never reads a test post.
@@ -35,10 +35,11 @@ class Plan:
         return replace(self.record, seed=seed)
 
     def lacking_streams(self) -> list[Stream]:
-        """The cue-free views that must be added to the cache before training."""
-        texts = (one.stream for one in self.record.inputs if one.stream.view == View.TEXT)
-        twins = (cue_free_twin(self.cache, stream) for stream in dict.fromkeys(texts) if self.settings.cue_free_share)
-        return [twin for twin in twins if twin not in self.cache.streams]
+        """The views that must be added to the cache before training: those that it makes from the posts' words."""
+        streams = [one.stream for one in self.record.inputs]
+        texts = [stream for stream in streams if stream.view == View.TEXT and self.settings.cue_free_share]
+        streams += [in_view(self.cache, stream, View.CUE_FREE) for stream in texts]
+        return [stream for stream in dict.fromkeys(streams) if stream not in self.cache.streams]
 
     @cached_property
     def marks(self) -> dict[str, np.ndarray]:
@@ -67,10 +68,7 @@ def make_plan(recipe: Recipe, cache: Cache) -> Plan:
     train = [post for post in dataset.posts if post.split == "train"]
     context = any(post.context and post.has(View.CONTEXT) for post in train)
     settings = recipe.settings(dataset.name, len(train), counts["train"]["sarcastic"] / len(train), context)
-    inputs = assign_roles(cache, recipe.head.type.roles, recipe.roles, settings.tokens)
-    inputs += [extra_input(cache, inputs, View.OCR)] if settings.ocr else []
-    if settings.context:
-        inputs += _context_inputs(cache, [one for one in inputs if one.role == text_role(recipe.head.type.roles)])
+    inputs = _inputs(recipe, cache, settings)
     record = RunRecord(
         head=recipe.head.name,
         head_code=recipe.head.code,
@@ -88,6 +86,23 @@ def make_plan(recipe: Recipe, cache: Cache) -> Plan:
         provenance={},
     )
     return Plan(recipe, cache, settings, record)
+
+
+def _inputs(recipe: Recipe, cache: Cache, settings: Settings) -> list[Input]:
+    roles = recipe.head.type.roles
+    inputs = assign_roles(cache, roles, recipe.roles, settings.tokens, settings.tune_blocks)
+    if settings.ocr and "image" in roles:
+        inputs.append(extra_input(cache, inputs, View.OCR))
+    if settings.context:
+        inputs += _context_inputs(cache, [one for one in inputs if one.role == text_role(roles)])
+    if settings.tune_blocks:
+        inputs = below_blocks(cache, inputs, settings.tune_blocks)
+    if settings.ocr and "image" not in roles:  # The picture's words then follow the text.
+        inputs = [
+            replace(one, stream=in_view(cache, one.stream, View.WORDS)) if one.stream.view == View.TEXT else one
+            for one in inputs
+        ]
+    return inputs
 
 
 def _context_inputs(cache: Cache, text: list[Input]) -> list[Input]:

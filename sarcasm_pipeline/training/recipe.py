@@ -8,7 +8,7 @@ from typing import Any, Self
 from sarcasm_pipeline.core.errors import InputError, unknown
 from sarcasm_pipeline.heads.base import text_role
 from sarcasm_pipeline.heads.registry import HeadKind
-from sarcasm_pipeline.heads.settings import ROBUST, NamedSettings, Settings
+from sarcasm_pipeline.heads.settings import ROBUST, TUNING, NamedSettings, Settings
 
 _MOST_EPOCHS = 100
 RARE_SHARE = 0.4  # A class with a smaller share of the training posts is rare.
@@ -32,8 +32,11 @@ class Recipe:
                 raise unknown(f"role for {self.head.name}:", role, head.roles)
         object.__setattr__(self, "overrides", head.settings_type.parse(self.overrides, self.head.name))
         settings = self._as_given("", {})
-        if settings.ocr and "image" not in head.roles:
-            raise InputError(f"{self.head.name} reads no picture, and so no text in one. Leave the ocr setting out.")
+        if settings.ocr and "image" not in head.roles and settings.cue_free_share:
+            raise InputError(
+                f"{self.head.name} reads a picture's words as part of the text, which has no cue-free form. "
+                "Leave out the ocr setting, or add --set cue_free_share=0."
+            )
         if settings.context and not text_role(head.roles):
             raise InputError(f"{self.head.name} reads no text, and so no context. Leave the context setting out.")
         features = "tokens" if settings.tokens else "pooled"
@@ -69,4 +72,5 @@ class Recipe:
     def _as_given(self, dataset: str, called_for: Mapping[str, bool]) -> Settings:
         head = self.head.type
         own = {**self._presets[self.preset], **head.by_dataset.get(dataset, {})}
+        own |= TUNING if self.overrides.get("tune_blocks") and self.preset != "paper" else {}
         return head.settings_type.of({"tokens": head.reads[0] == "tokens", **called_for, **own, **self.overrides})

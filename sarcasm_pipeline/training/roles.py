@@ -17,12 +17,16 @@ _SUGGESTED = {
 }
 
 
-def assign_roles(cache: Cache, roles: Sequence[str], chosen: Mapping[str, str], tokens: bool) -> list[Input]:
+def assign_roles(
+    cache: Cache, roles: Sequence[str], chosen: Mapping[str, str], tokens: bool, blocks: int = 0
+) -> list[Input]:
     """`text` and `image` go to the joint encoder, or else the earliest that fits; `aux_…` go to the next."""
     inputs = []
     for role in roles:
         pooled = _pooled_stream(cache, role, chosen)
-        streams = [pooled, _token_stream(cache, pooled)] if tokens else [pooled]
+        # Tuned blocks give tokens of their own.
+        tuned = blocks and any(had.name == f"{pooled.name}:below-{blocks}" for had in cache.streams)
+        streams = [pooled, _token_stream(cache, pooled)] if tokens and not tuned else [pooled]
         inputs += [Input(role, stream, cache.streams[stream].width) for stream in streams]
     return inputs
 
@@ -33,7 +37,7 @@ def extra_input(cache: Cache, inputs: Sequence[Input], view: View, tokens: bool 
     Its role is the view's name.
     """
     own = [one.stream for one in inputs if one.stream.view in (View.TEXT, View.TAGS)]
-    streams = [stream for stream in cache.streams if stream.view == view and not stream.fingerprint.tokens]
+    streams = [stream for stream in cache.streams if stream.view == view and _plainly_pooled(stream)]
     if not streams:
         line = line_for(cache, replace(own[0], view=view)) if own else extract_line(cache, "minilm", view)
         raise InputError(f"{cache.path} has no features of the {view.noun}. Add them with:\n  {line}")
@@ -42,9 +46,25 @@ def extra_input(cache: Cache, inputs: Sequence[Input], view: View, tokens: bool 
     return Input(view.value, stream, cache.streams[stream].width)
 
 
-def cue_free_twin(cache: Cache, stream: Stream) -> Stream:
-    """A stream of texts, without their hashtags and emoji: as the cache has it, or else would."""
-    twin = replace(stream, view=View.CUE_FREE)
+def below_blocks(cache: Cache, inputs: Sequence[Input], blocks: int) -> list[Input]:
+    """Where the cache has an input's states below so many blocks, they take the place of its features and tokens."""
+    cuts: dict[str, Input] = {}
+    for one in inputs:
+        wanted = replace(one.stream, fingerprint=one.stream.fingerprint.cut_below(blocks))
+        if stream := next((had for had in cache.streams if had.interchangeable(wanted)), None):
+            cuts[one.role] = Input(one.role, stream, cache.streams[stream].width)
+    if not cuts:
+        wanted = replace(inputs[0].stream, fingerprint=inputs[0].stream.fingerprint.cut_below(blocks))
+        raise InputError(
+            f"{cache.path} has no states below the last {blocks} blocks of this head's encoders. "
+            f"Add them with:\n  {line_for(cache, wanted)}"
+        )
+    return list(dict.fromkeys(cuts.get(one.role, one) for one in inputs))
+
+
+def in_view(cache: Cache, stream: Stream, view: View) -> Stream:
+    """Another view of the posts through the same encoder: as the cache has it, or else would."""
+    twin = replace(stream, view=view)
     return next((one for one in cache.streams if one.interchangeable(twin)), twin)
 
 
@@ -57,7 +77,7 @@ def same_inputs(cache: Cache, record: RunRecord, split: str) -> list[Input]:
     posts, found = [post for post in cache.dataset.posts if post.split == split], []
     for one in record.inputs:
         view = one.stream.view.under(record.text_convention)
-        if view == one.stream.view or all(post.words(view) == post.words() for post in posts):
+        if view == one.stream.view or all(post.words(view) == post.words(one.stream.view) for post in posts):
             view = one.stream.view
         wanted = replace(one.stream, view=view)
         stream = next((had for had in cache.streams if had.interchangeable(wanted)), None) or _addable(cache, wanted)
@@ -73,6 +93,10 @@ def same_inputs(cache: Cache, record: RunRecord, split: str) -> list[Input]:
 
 def _addable(cache: Cache, wanted: Stream) -> Stream | None:
     """`wanted` under a name that is free, if the cache has read its side with the same model."""
+    if wanted.fingerprint.tuned and (
+        wanted.view.tower == "text" or any(had.view == wanted.view for had in cache.streams)
+    ):
+        return wanted  # Only its run can make it, and no `extract`.
     views = (View.TEXT,) if wanted.view.side == "text" else (wanted.view,)
     for had in cache.streams:
         alike = had.fingerprint.prepared_as(wanted.fingerprint)
@@ -84,7 +108,7 @@ def _addable(cache: Cache, wanted: Stream) -> Stream | None:
 
 def _pooled_stream(cache: Cache, role: str, chosen: Mapping[str, str]) -> Stream:
     side = role.removeprefix("aux_")
-    fitting = [stream for stream in cache.streams if stream.side == side and not stream.fingerprint.tokens]
+    fitting = [stream for stream in cache.streams if stream.side == side and _plainly_pooled(stream)]
     if role in chosen and fitting:
         for stream in fitting:
             if chosen[role] in (stream.encoder, stream.name):
@@ -109,6 +133,11 @@ def _pooled_stream(cache: Cache, role: str, chosen: Mapping[str, str]) -> Stream
         f"{cache.path} has no stream for the role {role}: it has {_names(cache)}. Add one with:\n"
         f"  {extract_line(cache, encoder, view)}{or_tags}"
     )
+
+
+def _plainly_pooled(stream: Stream) -> bool:
+    """A tuned encoder's stream is of use only beside the weights of its run."""
+    return not (stream.fingerprint.tokens or stream.fingerprint.tuned)
 
 
 def _same_model(stream: Stream, other: Stream) -> bool:

@@ -13,6 +13,7 @@ from sarcasm_pipeline.store.leases import leased_cache
 from sarcasm_pipeline.training.plan import Plan, make_plan
 from sarcasm_pipeline.training.recipe import Recipe
 from sarcasm_pipeline.training.train import LoadedPosts, Workspace, train
+from sarcasm_pipeline.training.tuning import BlocksMaker
 
 
 class Planner:
@@ -51,10 +52,12 @@ class RunWorker:
     workspace: Workspace
     planner: Planner
     threads: int  # The caller's choice, because a CPU's rounding, and so a run's weights, depend on it.
+    blocks: BlocksMaker | None = None
     posts: LoadedPosts = field(default_factory=LoadedPosts)
 
     def __call__(self, tasks: Iterable[tuple[Recipe, Path, int]]) -> Iterator[str]:
         """Yields each run's identity."""
         torch.set_num_threads(self.threads)
         for recipe, cache, seed in tasks:
-            yield train(self.planner.plan(recipe, cache), seed, self.workspace, posts=self.posts).run.record().identity
+            trained = train(self.planner.plan(recipe, cache), seed, self.workspace, None, self.posts, self.blocks)
+            yield trained.run.record().identity

@@ -1,6 +1,7 @@
 """Open finished runs, and score posts that are given as vectors. Nothing here reads a cache, so it imports quickly."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -14,14 +15,23 @@ from sarcasm_pipeline.runs.results import describe_support
 from sarcasm_pipeline.training.model import Model
 from sarcasm_pipeline.training.padding import Padded
 from sarcasm_pipeline.training.thresholds import choose_threshold
+from sarcasm_pipeline.training.tuning import BlocksMaker, Tuning
 
 
-def load_model(run: Run, device: torch.device, named: HeadKind | None = None) -> Model:
+def load_model(
+    run: Run, device: torch.device, named: HeadKind | None = None, blocks: BlocksMaker | None = None
+) -> Model:
+    """It takes the run's `served_inputs` or, given `blocks`, the `inputs` on which it was trained."""
     record = run.record()
     head = stored_head(record.head, record.head_code, named).type
+    settings = head.settings_type.of(record.settings)
     with torch.random.fork_rng(devices=[]):
-        model = Model(head, record.inputs, head.settings_type.of(record.settings))
+        model = Model(head, record.served_inputs, settings)
     model.load_state_dict(run.weights())
+    if blocks and record.tuned_inputs:
+        files, tuned = run.tunings(), (one.stream.fingerprint for one in record.tuned_inputs)
+        trained = {replace(one.cut_below(one.blocks), tuned=""): files[one.tuned] for one in tuned if one.tuned}
+        model.tuning = Tuning(record.inputs, settings, device, blocks, trained)
     return model.to(device).eval()
 
 

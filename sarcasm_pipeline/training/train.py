@@ -25,6 +25,7 @@ from sarcasm_pipeline.training.model import Model
 from sarcasm_pipeline.training.plan import LEARNT_FROM, Plan
 from sarcasm_pipeline.training.splits import predict
 from sarcasm_pipeline.training.thresholds import own_threshold
+from sarcasm_pipeline.training.tuning import BlocksMaker, Tuning
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,14 @@ class LoadedPosts:
 
 
 def train(
-    plan: Plan, seed: int, workspace: Workspace, out: Path | None = None, posts: LoadedPosts | None = None
+    plan: Plan,
+    seed: int,
+    workspace: Workspace,
+    out: Path | None = None,
+    posts: LoadedPosts | None = None,
+    blocks: BlocksMaker | None = None,
 ) -> Trained:
+    """A plan that tunes needs `blocks`."""
     device, record = head_device(workspace.device), plan.for_seed(seed)
     run = Run(out) if out else workspace.library.place(record)
     record = replace(record, cache=relative_path(plan.cache.path.resolve(), run.path), provenance=_provenance(device))
@@ -72,15 +79,27 @@ def train(
             note(f"Reusing {record.title}: {run.path}")
         else:
             note(f"{'Resuming' if run.history() else 'Training'} {record.title}, on {device}: {run.path}")
-            _fit(plan, seed, run, device, *(posts or LoadedPosts()).of(plan, device, workspace.memory))
+            _fit(plan, run, device, blocks, *(posts or LoadedPosts()).of(plan, device, workspace.memory))
     return Trained(run, reused=held.outcome is not None)
 
 
-def _fit(plan: Plan, seed: int, run: Run, device: torch.device, training: Examples, valid: Examples) -> None:
-    record, settings = plan.record, plan.settings
-    with reproducibly(seed, device):
-        model = Model(plan.recipe.head.type, record.inputs, settings).to(device)
-        trainer = Trainer(model, settings, seed)
+def new_model(plan: Plan, device: torch.device, blocks: BlocksMaker | None = None) -> Model:
+    inputs, settings, tuning = plan.record.inputs, plan.settings, None
+    if settings.tune_blocks:
+        assert blocks, "Tuning needs the encoders' blocks."
+        tuning = Tuning(inputs, settings, device, blocks)
+        tuned = dict.fromkeys(one.stream.name.rpartition(":")[0] for one in inputs if one.stream.fingerprint.cut)
+        note(f"Tuning {sum(one.numel() for one in tuning.parameters()):,} weights, of {', '.join(tuned)}.")
+    return Model(plan.recipe.head.type, tuning.outputs() if tuning else inputs, settings, tuning).to(device)
+
+
+def _fit(
+    plan: Plan, run: Run, device: torch.device, blocks: BlocksMaker | None, training: Examples, valid: Examples
+) -> None:
+    record, settings = run.record(), plan.settings
+    with reproducibly(record.seed, device):
+        model = new_model(plan, device, blocks)
+        trainer = Trainer(model, settings, record.seed)
         # Before, to fail early; and after, since fresh weights of zero hide a leak.
         if record.head_code:
             check_head(model, valid)
@@ -92,7 +111,8 @@ def _fit(plan: Plan, seed: int, run: Run, device: torch.device, training: Exampl
     labels, probabilities = predictions.labels, predictions.probabilities
     threshold = own_threshold(settings, labels, probabilities)
     run.finish(
-        model.state_dict(),
+        replace(record, tuned_inputs=model.tuning.outputs(run.add_tuning)) if model.tuning else record,
+        model.own_weights(),
         trainer.history,
         Seen(**plan.marks, valid_labels=labels, valid_probabilities=probabilities),
         best_epoch=trainer.best_epoch,

@@ -70,12 +70,12 @@ def test_a_batch_that_does_not_fit_is_halved(bert):
     texts = dict(enumerate(encoder.inputs.prepare([f"view {' '.join(str(number))}" for number in range(20)])))
     expected, sizes, room = encoder.run(texts), [], 6
 
-    def cramped(module, arguments, named):
-        sizes.append(len(named["ids"]))
+    def cramped(module, arguments):
+        sizes.append(len(arguments[0]))
         if sizes[-1] > room:
             raise torch.OutOfMemoryError
 
-    encoder.engine.module.register_forward_pre_hook(cramped, with_kwargs=True)
+    encoder.engine.module.register_forward_pre_hook(cramped)
     assert all(cosines(one.tokens, expected[key].tokens).min() > 0.99999 for key, one in encoder.run(texts).items())
     assert sizes == [20, 10, 5, 5, 5, 5]
     room = 0

@@ -8,13 +8,14 @@ import pytest
 import torch
 
 from sarcasm_pipeline import Detector, Features, SarcError
+from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.extraction.extend import extend_cache
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.predictions import read_predictions
 from sarcasm_pipeline.store.index import read_cache
 from sarcasm_pipeline.training.examples import load_examples
 from sarcasm_pipeline.training.neighbours import Neighbours
-from sarcasm_pipeline.training.roles import cue_free_twin
+from sarcasm_pipeline.training.roles import in_view
 from sarcasm_pipeline.workers.executor import Executor
 from tests.support import features, refusal, sarc, sarc_json, write_csv
 
@@ -82,13 +83,13 @@ def test_adding_the_view_never_brings_back_older_posts(cued, bert):
     old = read_cache(CACHE)
     sarc("extract", "--encoder", bert, "--data", write_csv(Path("posts.csv"), cued[:50]), "--image-source", "tags")
     with pytest.raises(SarcError, match="changed meanwhile"):
-        extend_cache(old, [cue_free_twin(old, next(iter(old.streams)))], Executor())
+        extend_cache(old, [in_view(old, next(iter(old.streams)), View.CUE_FREE)], Executor())
     assert len(read_cache(CACHE).dataset.posts) == 50
 
 
 def test_the_text_inside_pictures_is_one_more_stream(cued, bert):
     train = ("train", "--head", "concat-mlp", "--cache", CACHE, "--set", "ocr=true", "--out", "run", *SMALL)
-    assert "--ocr FILE" in refusal(*train) and "reads no picture" in refusal(*train, "--head", "text-only")
+    assert "--ocr FILE" in refusal(*train)
     rows = [{**row, "text": "day", "ocr": ("awful", "lovely view")[row["label"]]} for row in cued]
     rows[0]["ocr"] = rows[4]["ocr"] = ""
     Path("ocr.txt").write_text("".join(f"{row['id']} {row['ocr']}\n" for row in rows))

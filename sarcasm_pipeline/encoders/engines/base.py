@@ -13,7 +13,7 @@ from sarcasm_pipeline.core.threads import map_ahead
 
 Batch = TypeVar("Batch")
 Done = TypeVar("Done")
-Arrays = Mapping[str, np.ndarray]  # A module's inputs by name, each with a row for each text or picture
+Arrays = Mapping[str, np.ndarray]  # A module's inputs in their order, each with a row for each text or picture
 Outputs = tuple[np.ndarray, np.ndarray | None]  # Pooled features and, if asked for, token states
 
 _MOST_LANES = 8  # More would queue for the interpreter's lock.

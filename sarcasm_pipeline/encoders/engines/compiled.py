@@ -37,7 +37,7 @@ class CompiledEngine(Engine):
         """Tracing can fix a shape or a branch by mistake, so the graph is tried on a batch of another shape."""
         traced, tried = ({name: torch.from_numpy(values) for name, values in one.items()} for one in examples)
         with torch.no_grad():
-            expected, _ = module(**tried)
+            expected, _ = module(*tried.values())
         if precision == "int8":
             quantize(module, OnnxInt8)
         with tempfile.TemporaryDirectory(dir=folder) as scratch:

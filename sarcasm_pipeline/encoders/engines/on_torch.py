@@ -50,8 +50,8 @@ class TorchEngine(Engine):
         autocast = torch.autocast(self._device.type, self._dtype) if self._dtype else nullcontext()
         try:
             with self._one_at_a_time, self._stream(), torch.inference_mode(), autocast:
-                given = {name: to_device(torch.from_numpy(values), self._device) for name, values in inputs.items()}
-                pooled, states = self.module(**given)
+                given = [to_device(torch.from_numpy(values), self._device) for values in inputs.values()]
+                pooled, states = self.module(*given)
                 return pooled.float().cpu().numpy(), states.float().cpu().numpy() if tokens else None
         except RuntimeError as error:
             if isinstance(error, torch.OutOfMemoryError) or "MPS backend out of memory" in str(error):

@@ -1,0 +1,57 @@
+"""The last blocks on stored states, against the whole encoder."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from sarcasm_pipeline.core.streams import BELOW_BLOCKS, Stream
+from sarcasm_pipeline.core.views import View
+from sarcasm_pipeline.encoders.checkpoints import find_checkpoint
+from sarcasm_pipeline.encoders.encoder import Encoder
+from sarcasm_pipeline.encoders.families import FAMILIES
+from sarcasm_pipeline.encoders.tuning import TunedBlocks
+from sarcasm_pipeline.runs.folder import Run
+from sarcasm_pipeline.training.padding import Padded
+from tests import tiny
+from tests.support import noise
+
+CPU = torch.device("cpu")
+TOWERS = [(name, tower) for name, family in FAMILIES.items() if family.tunable for tower in family.towers]
+
+
+def encode(spec, pooled=True):
+    encoder = Encoder(spec, CPU, "torch", tokens=True, pooled=pooled)
+    if spec.text:
+        inputs = encoder.inputs.prepare(["such a lovely view", "awful", "our walk home turned out hideous!"])
+    else:
+        inputs = [encoder.inputs.prepare(noise(seed)) for seed in range(3)]
+    return list(encoder.run(dict(enumerate(inputs))).values())
+
+
+@pytest.mark.parametrize(("model_type", "tower"), TOWERS)
+def test_changed_blocks_on_stored_states_give_what_the_changed_encoder_gives(model_type, tower, tmp_path):
+    number = TOWERS.index((model_type, tower))
+    count, rank = 1 + number % 3, 4 * (number % 2)
+    frozen = find_checkpoint(str(tiny.model(tmp_path / "model", model_type))).spec(tower)
+    cut = replace(frozen, pooling=BELOW_BLOCKS, blocks=count)
+    below = encode(cut, pooled=False)
+    stored = Padded.of([one.tokens for one in below], below[0].tokens.shape[1], CPU)
+    blocks = TunedBlocks(Stream("", frozen.source, View.TEXT, cut.fingerprint), CPU, rank)
+    before = blocks(stored.values, stored.mask)[0].detach()
+    plain = np.stack([one.pooled for one in encode(frozen)])
+    width = min(plain.shape[1], below[0].tokens.shape[1])
+    assert np.allclose(before[:, -width:], plain[:, -width:], atol=5e-3)
+
+    torch.manual_seed(0)
+    for weights in blocks.parameters():
+        weights.data += 0.05 * torch.randn_like(weights)
+    pooled, tokens, mask = (values.detach() for values in blocks(stored.values, stored.mask))
+    assert (pooled - before).abs().max() > 0.02 and pooled.shape[1] == blocks.width
+    digest = Run(tmp_path / "run").add_tuning(blocks.changes())
+    (file,) = (tmp_path / "run").iterdir()
+    whole = encode(replace(cut, pooling=blocks.pooling, tuned=digest, tuning=file))
+    for row, feature in enumerate(whole):
+        assert np.allclose(pooled[row], feature.pooled, atol=5e-3)
+        assert np.allclose(tokens[row][mask[row]], feature.tokens, atol=1e-2)

@@ -13,15 +13,17 @@ from sarcasm_pipeline.store.index import Cache
 
 def line_for(cache: Cache, stream: Stream) -> str:
     fingerprint = stream.fingerprint
+    if fingerprint.tuned:
+        return f"the command that added {stream.name} to {cache.path}, after `sarc extract` has dropped it"
     if fingerprint.imported:
         return shlex.join(
             ["sarc", "cache", "import", "--cache", str(cache.path), "--stream", stream.name, "--from", "X.npy"]
         )
     # A name that the cache has had to make up is none that `extract` knows.
     name = re.sub(r"-[0-9a-f]{6}$", "", stream.encoder).removesuffix(fingerprint.suffix)
-    line = extract_line(
-        cache, _short(stream.source) if fingerprint.checkpoint == LOCAL else name, stream.view, fingerprint.tokens
-    )
+    encoder = _short(stream.source) if fingerprint.checkpoint == LOCAL else name
+    line = extract_line(cache, encoder, stream.view, fingerprint.tokens and not fingerprint.cut)
+    line += f" --tune-blocks {fingerprint.blocks}" * fingerprint.cut
     return f"{line} --precision {fingerprint.precision}" if fingerprint.suffix else line
 
 

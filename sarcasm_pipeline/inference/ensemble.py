@@ -86,9 +86,10 @@ class Ensemble:
         device = head_device("cpu" if compute.precision == "fp32" else compute.device)  # On CUDA, heads use fp16.
         heads = zip(runs, named_heads(runs, choice.head), strict=True)
         self._models = [load_model(run, device, named) for run, named in heads]
-        streams = list(dict.fromkeys(one.stream for record in self.records for one in record.inputs))
+        streams = list(dict.fromkeys(one.stream for record in self.records for one in record.served_inputs))
         self.views = [view for view in View if any(stream.view == view for stream in streams)]
-        self.encoders = LiveEncoders(streams, compute, choice.encoders)
+        tunings = {digest: path for run in runs for digest, path in run.tunings().items()}
+        self.encoders = LiveEncoders(streams, compute, choice.encoders, tunings)
         self.reads_ocr = any(view.reads_ocr for view in self.views)
         self._picture_words = PictureWords()
         self._english = any(record.language == "en" for record in self.records)
@@ -134,7 +135,7 @@ class Ensemble:
         vectors = self.encoders.encode(posts)
         with self._heads_lock:
             runs = zip(self._models, self.records, strict=True)
-            probabilities, extras = zip(*(score_vectors(model, of.inputs, vectors) for model, of in runs), strict=True)
+            probabilities, extras = zip(*(score_vectors(model, of.served_inputs, vectors) for model, of in runs), strict=True)
         if np.isnan(probabilities).any():
             raise SarcError("The run's scores are not numbers. Check its encoders, and train it again.")
         return Scored(np.mean(probabilities, axis=0), list(extras))

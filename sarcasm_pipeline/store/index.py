@@ -127,7 +127,7 @@ def _with_stored_streams(cache: Cache) -> Cache:
             pairs = zip_longest(known.dataset.posts, stored.dataset.posts)
             if all(ours and theirs and _same_feature(stream, ours, theirs) for ours, theirs in pairs):
                 cache = replace(known, streams={**cache.streams, stream: placement})
-            else:
+            elif not stream.fingerprint.tuned:  # The command that needs a tuned stream adds it again, from its shards.
                 fix = "Import" if stream.fingerprint.imported else "Extract"
                 note(f"{stream.name} is of other posts, and is dropped from {cache.path}. {fix} it again to keep it.")
     return cache

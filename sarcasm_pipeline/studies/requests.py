@@ -79,7 +79,7 @@ def _as_begun(recipe: Recipe, out: Path | None) -> Recipe:
 
 def _plan(recipe: Recipe, corpora: Sequence[Cache]) -> Plan:
     for corpus in corpora[1:]:  # So that an error names the cache that lacks something, and how to add it
-        assign_roles(corpus, recipe.head.type.roles, recipe.roles, tokens=False)
+        assign_roles(corpus, recipe.head.type.roles, recipe.roles, False, recipe.overrides.get("tune_blocks", 0))
     whole = joined(corpora)
     try:
         return make_plan(recipe, whole)

@@ -23,9 +23,10 @@ def assign_roles(
     """`text` and `image` go to the joint encoder, or else the earliest that fits; `aux_…` go to the next."""
     inputs = []
     for role in roles:
-        pooled = _pooled_stream(cache, role, chosen)
-        # Tuned blocks give tokens of their own.
-        tuned = blocks and any(had.name == f"{pooled.name}:below-{blocks}" for had in cache.streams)
+        side = role.removeprefix("aux_")
+        cuts = {s.name: s for s in cache.streams if s.name.endswith(f":below-{blocks}") and s.view.side == side}
+        pooled = cuts.get(chosen.get(role, "")) or _pooled_stream(cache, role, chosen)
+        tuned = {pooled.name, f"{pooled.name}:below-{blocks}"} & cuts.keys()  # Tuned blocks give tokens of their own.
         streams = [pooled, _token_stream(cache, pooled)] if tokens and not tuned else [pooled]
         inputs += [Input(role, stream, cache.streams[stream].width) for stream in streams]
     return inputs

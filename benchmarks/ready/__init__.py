@@ -1,0 +1,1 @@
+"""How the model that comes with sarc is made and scored."""

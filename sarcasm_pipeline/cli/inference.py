@@ -137,7 +137,7 @@ def predict(
             click.echo(("" if number else f"probability  {'verdict':13}  id\n") + _line(prediction), stdout)
             if reads_ocr and prediction["ocr"] and not prediction["error"]:
                 click.echo(f"{'':13}{_picture_words(prediction)}", stdout)
-    document = {"predictions": predictions, "threshold": choice.threshold}
+    document: dict[str, Any] = {"predictions": predictions, "threshold": choice.threshold}
     if file:
         note(str(share := scores.share(choice.runs)))
         document["share"] = asdict(share)

@@ -108,9 +108,15 @@ def _joins_ocr(cache: Cache) -> bool:
 def _with_earlier_ocr(dataset: Dataset, earlier: Cache) -> Dataset:
     """Otherwise the texts of an --ocr that is not repeated would give way to others, or vanish from a stream."""
     note(f"Posts that were in {earlier.path} keep the text in their pictures. For new ones, repeat --ocr.")
-    had = {(post.id, post.pictures): post.ocr for post in earlier.dataset.posts}
-    posts = [replace(post, ocr=post.ocr or had.get((post.id, post.pictures), "")) for post in dataset.posts]
-    return replace(dataset, posts=posts)
+    had = {(post.id, post.pictures): post for post in earlier.dataset.posts}
+    (keyed,), _, _ = key_pictures([dataset], sound=None)
+
+    def kept(post: Post, now: Post) -> Post:
+        old = had.get((post.id, post.pictures), post)
+        changed = len({old.picture_key, now.picture_key} - {""}) > 1
+        return post if post.ocr or changed else replace(now, ocr=old.ocr)
+
+    return replace(dataset, posts=list(map(kept, dataset.posts, keyed.posts)))
 
 
 def _mostly_replaced(earlier: Dataset, now: Dataset) -> bool:

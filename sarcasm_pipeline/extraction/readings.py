@@ -37,7 +37,7 @@ def with_readings(dataset: Dataset, cache_dir: Path, skip_bad: bool = False) -> 
         if not _is_unread(post):
             return post
         own = [keys[picture] for picture in post.pictures]
-        return replace(post, ocr=joined(own, readings.words), picture_key=post.picture_key or pictures_key(own))
+        return replace(post, ocr=joined(own, readings.words), picture_key=pictures_key(own))
 
     dataset = without_bad_pictures(dataset, fault, skip_bad, cache_dir, _OTHERWISE)
     needed = {picture for post in dataset.posts if _is_unread(post) for picture in post.pictures}
@@ -106,10 +106,10 @@ def _read(pictures: Mapping[str, Picture], readings: Readings) -> dict[str, str]
                 yield from [outcome] if outcome else []
                 advance(1)
 
-    if keys:
+    if (minutes := round(len(keys) / (60 * lanes))) > 1:
         note(
-            f"Reading the words in {len(keys):,} pictures, {lanes} at a time. At about a second each, that takes "
-            f"{-(-len(keys) // (60 * lanes)):,} min. What has been read is kept, also if this is stopped."
+            f"Reading the words in {len(keys):,} pictures, {lanes} at a time. At a second each, that takes about "
+            f"{minutes:,} minutes. What has been read is kept, also if this is stopped."
         )
-        readings.add(found())
+    readings.add(found())
     return failed

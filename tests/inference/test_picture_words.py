@@ -148,6 +148,9 @@ def test_an_ocr_file_need_not_be_repeated(bert, memes, read):
     for _ in range(2):
         extract(bert, memes)
         assert words_in()[:2] == ["from the file", WORDS[1]]
+    Path(picture(0, 99)).replace(memes[1]["image"])
+    extract(bert, memes)
+    assert words_in()[:2] == ["from the file", WORDS[0]]
 
 
 def test_a_run_reads_a_new_posts_picture(bert, memes, read):

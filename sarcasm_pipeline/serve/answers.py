@@ -29,7 +29,7 @@ class Verdict(BaseModel):
 
 class ScoredTable(BaseModel):
     predictions: list[dict[str, Any]] = Field(
-        description="For each row: id, probability, label, notes and error, then the table's own columns"
+        description="For each row: id, probability, label, notes and error, the table's own columns, and any ocr"
     )
     threshold: float = Field(description="The probability from which the label is 1")
     columns: dict[str, str] = Field(description="For each part of a post that the table has, its key in a prediction")

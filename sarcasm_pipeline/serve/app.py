@@ -81,7 +81,7 @@ def create_app(ensemble: Ensemble) -> FastAPI:
         column: Annotated[list[str], Form(description="FIELD=NAME, as --column takes it. Repeat it for more.")] = [],  # noqa: B006
     ) -> Response:
         """Score a file of posts, sent as multipart form data. A row that cannot be scored gets an error."""
-        read_table = partial(UploadedTable, table, image, dict(map(_pair, filter(str.strip, column))))
+        read_table = partial(UploadedTable, ensemble, table, image, dict(map(_pair, filter(str.strip, column))))
         return _as_json(await scorer.answer_table(read_table, request.is_disconnected))
 
     @app.post("/preview", include_in_schema=False)

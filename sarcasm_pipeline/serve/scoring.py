@@ -48,12 +48,12 @@ class Scorer:
         async with self._scoring_a_table:
             with TemporaryDirectory() as folder:
                 table = await self.slowly(lambda: read_table(Path(folder)))
-                steps, predictions = table.scored_in_steps(self._ensemble), []
+                steps, predictions = table.scored_in_steps(), []
                 while some := await self.slowly(lambda: next(steps, None)):
                     if await abandoned():
                         return None
                     predictions += some
-                return await self.slowly(lambda: {**table.answer(predictions), "threshold": self._ensemble.threshold})
+                return await self.slowly(lambda: table.answer(predictions))
 
     async def slowly(self, work: Callable[[], Done]) -> Done:
         return await asyncio.get_running_loop().run_in_executor(self._slow, work)

@@ -33,7 +33,7 @@ def add_pages(app: FastAPI, ensemble: Ensemble) -> None:
     page = templates.get_template("page.html").render(
         fields={view.field for view in ensemble.views},
         sees_scene=View.PIXELS in ensemble.views,
-        reads_ocr=any(view.reads_ocr for view in ensemble.views),
+        reads_ocr=ensemble.reads_ocr,
         models=dict.fromkeys(f"{record.head}, trained on {record.dataset}" for record in ensemble.records),
         suffixes=",".join(READERS),
         max_upload=MAX_UPLOAD,

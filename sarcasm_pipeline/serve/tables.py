@@ -12,13 +12,13 @@ from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.posts import Picture
 from sarcasm_pipeline.core.progress import collected_notes
 from sarcasm_pipeline.core.threads import chunks
+from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.data.columns import ReadingOptions
-from sarcasm_pipeline.data.predictions import OWN_COLUMNS
 from sarcasm_pipeline.data.rows import Row
 from sarcasm_pipeline.data.tables import open_table
 from sarcasm_pipeline.inference.ensemble import Ensemble
 from sarcasm_pipeline.inference.files import write_predictions
-from sarcasm_pipeline.inference.rows import Prediction, RowWorker, passed_through
+from sarcasm_pipeline.inference.rows import Prediction, RowWorker, columns, passed_through
 from sarcasm_pipeline.serve.uploads import UploadedPictures, saved
 
 MAX_ROWS = 5000
@@ -30,34 +30,43 @@ class UploadedTable:
     """All its rows are read first, so that one past a limit is refused before any is scored."""
 
     def __init__(
-        self, table: UploadFile, pictures: Sequence[UploadFile], columns: Mapping[str, str], folder: Path
+        self,
+        ensemble: Ensemble,
+        table: UploadFile,
+        pictures: Sequence[UploadFile],
+        named: Mapping[str, str],
+        folder: Path,
     ) -> None:
-        """The files are kept in `folder`, which is empty, and which no message names."""
-        self._folder = folder.resolve()
+        """`named` gives fields their columns. The files go into the empty `folder`, which no message names."""
+        self._ensemble, self._folder = ensemble, folder.resolve()
         path = saved(table, self._folder)
         try:
             with collected_notes() as notes:
-                file = open_table(path, ReadingOptions(columns))
+                file = open_table(path, ReadingOptions(named))
                 self._rows = list(_within_limits(file.rows, path))
         except InputError as error:
             raise InputError(self._without_folder(str(error))) from error
         if not self._rows:
             raise InputError(f"{path.name} holds no posts. Add a row for each, under the header.")
         self._notes = list(map(self._without_folder, notes))
+        if not (View.PIXELS in ensemble.views or ensemble.reads_ocr):  # A run on image tags needs no upload.
+            file = replace(file, fields={field: column for field, column in file.fields.items() if field != "image"})
         cells = (file.by_field(row).cells.get("image") for row in self._rows)
         self._file = replace(file, folder=UploadedPictures(self._folder, pictures, cells))
 
-    def scored_in_steps(self, ensemble: Ensemble) -> Iterator[list[Prediction]]:
-        worker = RowWorker(ensemble, self._file)
+    def scored_in_steps(self) -> Iterator[list[Prediction]]:
+        worker = RowWorker(self._ensemble, self._file)
         tasks = ((number, row, None) for number, row in enumerate(self._rows, 1))
         for some in chunks(tasks, _PICTURES_AT_ONCE if "image" in self._file.fields else _ROWS_AT_ONCE):
             yield [one | {"error": one["error"] and self._without_folder(one["error"])} for one in worker(some)]
 
     def answer(self, predictions: list[Prediction]) -> dict[str, Any]:
-        names, out = passed_through(self._file), self._folder / ".scored.csv"  # No upload starts with a dot.
-        write_predictions(out, [*OWN_COLUMNS, *names.values()], predictions)
+        out = self._folder / ".scored.csv"  # No upload starts with a dot.
+        write_predictions(out, columns(self._file, self._ensemble.reads_ocr), predictions)
+        names = passed_through(self._file, self._ensemble.reads_ocr)
         return {
             "predictions": predictions,
+            "threshold": self._ensemble.threshold,
             "columns": {field: names.get(column, "id") for field, column in self._file.fields.items()},
             "notes": self._notes,
             "csv": out.read_bytes().decode(),

@@ -2,6 +2,7 @@
 
 import csv
 import math
+import re
 import threading
 from pathlib import Path
 
@@ -10,31 +11,37 @@ from playwright.sync_api import expect
 
 from benchmarks.serving import post_form
 from sarcasm_pipeline import Detector
+from sarcasm_pipeline.encoders.ocr import PictureReader
 from sarcasm_pipeline.serve import scoring
 from tests.browser import PHONE, assert_accessible, assert_fits, chromium
+from tests.inference.test_picture_words import words_run
 from tests.support import encoded, noise, write_csv
 
 expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")
-def window():
+def watched():
+    """One tab for all, since opening one takes longer than most of these tests, and a list of what goes wrong in it."""
     with chromium() as browser:
-        yield browser.new_context()
+        tab, problems = browser.new_page(), []
+        tab.on("request", lambda sent: re.match(r"(blob:)?http://127\.0\.0\.1:", sent.url) or problems.append(sent.url))
+        tab.on("pageerror", lambda error: problems.append(error))
+        tab.on("console", lambda message: "Content Security Policy" in message.text and problems.append(message.text))
+        yield tab, problems
 
 
 @pytest.fixture
-def tab(window, url):
+def tab(watched, url):
     """On the page. No script may fail, and nothing may be loaded from elsewhere."""
-    tab, requests, problems = window.new_page(), [], []
-    tab.on("request", lambda request: requests.append(request.url))
-    tab.on("pageerror", lambda error: problems.append(error))
-    tab.on("console", lambda message: "Content Security Policy" in message.text and problems.append(message.text))
+    tab, problems = watched
+    problems.clear()
+    tab.context.set_offline(False)
+    tab.emulate_media(color_scheme="light")
+    tab.set_viewport_size({"width": 1280, "height": 720})
     tab.goto(url)
     yield tab
-    tab.close()
-    window.set_offline(False)
-    assert not problems and all(request.removeprefix("blob:").startswith("http://127.0.0.1:") for request in requests)
+    assert not problems
 
 
 def button(tab, name):
@@ -214,6 +221,31 @@ def test_several_pictures_and_a_thread_in_a_request_and_on_the_page(tab, address
     expect(tab.locator("#pictures img")).to_have_count(2)
     expect(tab.locator(".regions span")).to_have_count(32)
     expect(tab.locator("#effects")).to_contain_text("What it replies to")
+
+
+def test_a_run_that_reads_pictures_shows_their_words_and_says_what_it_does_not_see(
+    tab, address_of, bert, rows, monkeypatch
+):
+    monkeypatch.setattr(PictureReader, "read", lambda *_: "awful <i>day</i>")
+    tab.goto(address_of(words_run(bert, rows).resolve()))
+    expect(tab.locator("#about")).to_contain_text("does not see the scene")
+    hand_over(tab, "drop", files=[("0.jpg", "image/jpeg")])
+    check(tab, "lovely view")
+    expect(tab.locator("#ocr-words span")).to_have_text(["awful", "<i>day</i>"])
+    expect(tab.locator("#maps")).to_be_hidden()
+    tab.get_by_text("Type the picture's words yourself").click()
+    tab.locator("#ocr").fill("a walk")
+    tab.keyboard.press("Enter")
+    expect(tab.locator("#ocr-words span")).to_have_text(["a", "walk"])
+    hand_over(tab, "drop", files=[("1.jpg", "image/jpeg")])
+    expect(tab.locator("#ocr")).to_have_value("")
+    write_csv(Path("new.csv"), rows[:1])
+    hand_over(tab, "drop", files=[("new.csv", "text/csv"), ("0.jpg", "image/jpeg")])
+    expect(tab.get_by_role("cell", name="awful <i>day</i>")).to_be_visible()
+    with tab.expect_download() as download:
+        tab.get_by_role("link", name="Download as CSV").click()
+    with download.value.path().open(newline="") as file:
+        assert [row["ocr"] for row in csv.DictReader(file)] == ["awful <i>day</i>"]
 
 
 def test_the_routes_are_described_on_a_page_of_the_servers_own(tab):

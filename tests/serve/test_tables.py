@@ -8,6 +8,7 @@ import io
 import json
 import threading
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -98,7 +99,8 @@ def test_a_table_that_cannot_be_scored_is_refused_under_its_own_name(url, monkey
 
 
 def test_a_table_holds_up_no_plain_request_and_stops_when_its_client_has_gone(demo_run, monkeypatch):
-    scorer, released, steps = Scorer(Ensemble(EnsembleChoice([demo_run]))), threading.Event(), []
+    ensemble = Ensemble(EnsembleChoice([demo_run]))
+    scorer, released, steps = Scorer(ensemble), threading.Event(), []
     score = tables.RowWorker.__call__
     monkeypatch.setattr(
         tables.RowWorker, "__call__", lambda worker, rows: steps.append(released.wait(60)) or score(worker, rows)
@@ -109,7 +111,8 @@ def test_a_table_holds_up_no_plain_request_and_stops_when_its_client_has_gone(de
 
     async def clients():
         upload = UploadFile(io.BytesIO(b"text\n" + b"view\n" * 500), filename="posts.csv")
-        table = asyncio.ensure_future(scorer.answer_table(lambda at: tables.UploadedTable(upload, [], {}, at), gone))
+        read = partial(tables.UploadedTable, ensemble, upload, [], {})
+        table = asyncio.ensure_future(scorer.answer_table(read, gone))
         plain = await scorer.answer(lambda: post_from("view", None, None, None, None), False)
         assert "probability" in plain and not table.done()
         released.set()

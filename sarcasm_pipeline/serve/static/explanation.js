@@ -75,7 +75,7 @@ function showFigures(parts, answer) {
 // `addresses` are those of the pictures' previews, in the order in which they were sent.
 export function showExplanation(answer, addresses) {
   const words = wordsOf(answer.words, ""), tags = wordsOf(answer.tags, " as a tag");
-  const read = wordsOf(answer.ocr_words ?? [], " in the picture");
+  const read = wordsOf(answer.ocr_words, " in the picture");
   const regions = [answer.regions, ...answer.more_regions].filter(grid => grid.length).map(regionsOf);
   const sides = Object.entries(answer.sides).map(([side, effect]) => ({name: SIDES[side], effect}));
   const parts = [...words, ...read, ...tags, ...regions.flat()], reach = strongest(parts);

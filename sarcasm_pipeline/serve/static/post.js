@@ -35,6 +35,7 @@ function showPictures(pictures) {
 export async function takePictures(files) {
   if ($("picture-field").hidden) return answer.fail(new Error("This model does not look at pictures."));
   answer.clear();
+  if ($("pictures").children.length) $("ocr").value = "";  // Those were the earlier pictures' words.
   showPictures([]);
   const choice = chosen = copies(files).then(distinct).then(kept => Promise.all(kept.map(withPreview)));
   try {

@@ -1,12 +1,12 @@
 """Audit a cache's posts."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import torch
 
+from sarcasm_pipeline.audit.dataset_findings import dataset_findings
 from sarcasm_pipeline.audit.duplicates import Conflicts, Repeats, exact_duplicates, near_duplicates
 from sarcasm_pipeline.audit.labels import wrong_labels
 from sarcasm_pipeline.audit.shortcuts import Shortcut, find_shortcuts
@@ -14,7 +14,8 @@ from sarcasm_pipeline.audit.tokens import KINDS, rank_tokens
 from sarcasm_pipeline.core.device import head_device
 from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.posts import NO_LABEL
-from sarcasm_pipeline.runs.audits import Audit, Finding
+from sarcasm_pipeline.runs.audits import Audit
+from sarcasm_pipeline.runs.basis import posts_state
 from sarcasm_pipeline.store.index import Cache
 from sarcasm_pipeline.store.leases import leased_cache
 from sarcasm_pipeline.training.examples import require_labels
@@ -45,28 +46,16 @@ def _audit(cache: Cache, device: torch.device) -> Audit:
         "unlabelled": len(dataset.posts) - len(posts),
         "sample": dataset.limit is not None,
         "splits": dataset.counts(),
-        "duplicates": list(map(asdict, repeats)),
-        "conflicts": list(map(asdict, conflicts)),
-        "shortcuts": list(map(asdict, shortcuts)),
+        "duplicates": list(map(_figures, repeats)),
+        "conflicts": list(map(_figures, conflicts)),
+        "shortcuts": list(map(_figures, shortcuts)),
         "tokens": [asdict(one) for kind in KINDS for one in [t for t in tokens if t.kind == kind][:_TOKENS_OF_A_KIND]],
         "wrong_labels": wrong and asdict(wrong),
     }
-    return Audit("dataset", dataset.name, list(_findings(shortcuts, repeats, conflicts)), measures, (path,))
+    findings = list(dataset_findings(shortcuts, repeats, conflicts))
+    return Audit("dataset", dataset.name, findings, measures, {str(path): posts_state(dataset.posts)})
 
 
-def _findings(
-    shortcuts: Sequence[Shortcut], repeats: Sequence[Repeats], conflicts: Sequence[Conflicts]
-) -> Iterator[Finding]:
-    for shortcut in shortcuts:
-        if shortcut.found:
-            gains = {split: shortcut.accuracy[split] - chance for split, chance in shortcut.chance.items()}
-            split = max(gains, key=gains.__getitem__) if shortcut.name == "file order" else list(gains)[-1]
-            score = f"{shortcut.accuracy[split]:.1%} on {split}, against {shortcut.chance[split]:.1%} by chance"
-            yield Finding(shortcut.name, f"Guessing by {shortcut.name} ({shortcut.rule}) scores {score}.")
-    for (what, near), group in groupby((one for one in repeats if one.found), lambda one: (one.what, one.near)):
-        places = ", ".join(f"{one.posts:,} of {one.split} in {one.also_in}" for one in group)
-        copy = "a copy" if what == "post" else f"{'nearly ' * near}the same {what}, mostly with the same label,"
-        yield Finding(f"{'near ' * near}duplicates", f"Posts have {copy} in another split: {places}.")
-    for conflict in conflicts:
-        if conflict.what == "post" and conflict.posts:
-            yield Finding("conflicting labels", f"{conflict.posts:,} posts have an exact copy with the other label.")
+def _figures(measured: Shortcut | Repeats | Conflicts) -> dict[str, Any]:
+    """Only a finding lists its posts."""
+    return {name: value for name, value in vars(measured).items() if name not in ("which", "ids")}

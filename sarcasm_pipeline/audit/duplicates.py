@@ -38,6 +38,7 @@ class Repeats:
     other_label: int
     found: bool
     examples: list[tuple[str, str]]  # Pairs of ids
+    ids: list[str]
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Conflicts:
     groups: int
     posts: int
     examples: list[list[str]]
+    ids: list[str]
 
 
 def exact_duplicates(posts: Sequence[Post]) -> tuple[list[Repeats], list[Conflicts]]:
@@ -64,7 +66,8 @@ def exact_duplicates(posts: Sequence[Post]) -> tuple[list[Repeats], list[Conflic
             pairs = [pair for group in groups for pair in _pairs(group, split, also_in)]
             repeats.append(_repeats(what, False, split, also_in, [p for p in posts if p.split == split], pairs))
         mixed = [[post.id for post in group] for group in groups if len({post.label for post in group}) > 1]
-        conflicts.append(Conflicts(what, len(mixed), sum(map(len, mixed)), [ids[:10] for ids in mixed[:_EXAMPLES]]))
+        ids, examples = [id for group in mixed for id in group], [group[:10] for group in mixed[:_EXAMPLES]]
+        conflicts.append(Conflicts(what, len(mixed), len(ids), examples, ids))
     return repeats, conflicts
 
 
@@ -118,4 +121,5 @@ def _repeats(
         telling = binomtest(same, len(pairs), share**2 + (1 - share) ** 2, "greater").pvalue < 0.01
         found = bool(telling) and len(pairs) >= 0.01 * len(compared)
     examples = [(post.id, other.id) for post, other in pairs[:_EXAMPLES]]
-    return Repeats(what, near, split, also_in, len(compared), len(pairs), len(pairs) - same, found, examples)
+    ids = [post.id for post, _ in pairs]
+    return Repeats(what, near, split, also_in, len(compared), len(pairs), len(pairs) - same, found, examples, ids)

@@ -1,21 +1,27 @@
 """Audit a run: what moves its score, where it is weak, and whether its probabilities can be believed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from sarcasm_pipeline.audit.changes import text_changes
+from sarcasm_pipeline.audit.model_findings import run_findings
 from sarcasm_pipeline.audit.probe import Probe
+from sarcasm_pipeline.audit.topics import judge_groups, mixed_groups
 from sarcasm_pipeline.core.cues import has_emoji, has_hashtag
 from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.posts import Post
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.core.wording import describe
-from sarcasm_pipeline.metrics import bootstrap, calibration_bins, decide, measure, outcomes
+from sarcasm_pipeline.metrics import calibration_bins, decide, measure
+from sarcasm_pipeline.metrics.comparison import bootstrap
+from sarcasm_pipeline.metrics.intervals import intervals
 from sarcasm_pipeline.runs.audits import Audit, Finding
+from sarcasm_pipeline.runs.basis import posts_state, run_state
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.store.index import Cache, read_cache
 from sarcasm_pipeline.store.leases import leased_cache
@@ -24,10 +30,7 @@ from sarcasm_pipeline.training.leaks import find_leaks, own_cache
 from sarcasm_pipeline.training.scoring import named_heads
 
 MOST_POSTS = 5000
-_SHUFFLES = {"pictures shuffled": "picture", "texts shuffled": "text"}
 _FEWEST_OF_A_CLASS = 5
-_NOTABLE = 0.03  # Of macro F1
-_BADLY_CALIBRATED = 0.05
 
 
 def audit_run(
@@ -73,6 +76,7 @@ def _audit(run: Run, probe: Probe, cache: Cache, own: Path | None, split: str) -
     leaks = find_leaks(run, cache, posts)
     for warning in leaks.warnings:
         note(f"Warning: {warning}")
+    pairs, about_topics = _topic_or_sarcasm(probe, cache, split)
     measures: dict[str, Any] = {
         "posts": len(posts),
         "split": split,
@@ -80,6 +84,7 @@ def _audit(run: Run, probe: Probe, cache: Cache, own: Path | None, split: str) -
         "image_source": record.image_source,
         "threshold": threshold,
         "metrics": measure(labels, whole, threshold),
+        "intervals": intervals(labels, decide(whole, threshold), whole),
         "seen_in_training": int(leaks.posts.sum()) if split == "test" else 0,
         "changes": [
             _compared(name, count, labels, scores, whole, threshold) for name, (count, scores) in changed.items()
@@ -90,29 +95,44 @@ def _audit(run: Run, probe: Probe, cache: Cache, own: Path | None, split: str) -
                 "posts": int(of.sum()),
                 "sarcastic": labels[of].mean(),
                 **measure(labels[of], whole[of], threshold),
+                "intervals": intervals(labels[of], decide(whole[of], threshold), whole[of]),
             }
             for name, of in _slices(posts, train, np.isin(marks, seen.train)).items()
             if of.any() and not of.all()
         ],
         "calibration": _calibration(labels, whole, random),
+        "pairs": pairs,
     }
     name = describe(record.head, record.preset, record.overrides)
     subject = (
         f"{name}, seed {record.seed}, trained on {record.dataset}, scored on the {split} posts of {cache.dataset.name}"
     )
-    return Audit("run", subject, list(_findings(measures)), measures, (path, run.path))
+    found = run_findings(measures, posts, leaks.posts, whole, {name: scores for name, (_, scores) in changed.items()})
+    basis = {str(path): posts_state(cache.dataset.posts), str(run.path): run_state(run.outcome().weights_sha256)}
+    return Audit("run", subject, [*found, *about_topics], measures, basis)
+
+
+def _topic_or_sarcasm(probe: Probe, cache: Cache, split: str) -> tuple[dict[str, Any] | None, list[Finding]]:
+    """On all groups of the split: the audit's sample would tear them apart."""
+    posts = cache.dataset.posts
+    if not (groups := mixed_groups(posts, split_rows(cache, split))):
+        return None, []
+    rows = np.concatenate(groups)
+    pairs, findings = judge_groups([[posts[row] for row in of] for of in groups], probe.probabilities(rows, rows, {}))
+    return asdict(pairs), findings
 
 
 def _compared(
     name: str, count: int, labels: np.ndarray, changed: np.ndarray, whole: np.ndarray, threshold: float
 ) -> dict[str, Any]:
     metrics, before = (measure(labels, scores, threshold) for scores in (changed, whole))
-    low, high = bootstrap(*(outcomes(labels, scores, threshold)[:, None] for scores in (changed, whole)))["macro_f1"]
+    low, high = bootstrap(labels, *(decide(scores, threshold)[:, None] for scores in (changed, whole)))["macro_f1"]
     return {
         "name": name,
         "posts_changed": count,
         "flipped": float((decide(changed, threshold) != decide(whole, threshold)).mean()),
         **metrics,
+        "intervals": intervals(labels, decide(changed, threshold), changed),
         "difference": {"mean": metrics["macro_f1"] - before["macro_f1"], "low": low, "high": high},
     }
 
@@ -151,20 +171,3 @@ def _calibration(labels: np.ndarray, probabilities: np.ndarray, random: np.rando
         "brier": float(np.mean((probabilities - labels) ** 2)),
         "bins": calibration_bins(labels, probabilities),
     }
-
-
-def _findings(measures: dict[str, Any]) -> Iterator[Finding]:
-    if measures["seen_in_training"]:
-        yield Finding("leak", f"It was trained or validated on {measures['seen_in_training']:,} of these posts.")
-    for change in measures["changes"]:
-        name, difference = change["name"], change["difference"]
-        moved = f"{name}, macro F1 moves by {100 * difference['mean']:+.1f} points"
-        if name in _SHUFFLES and difference["mean"] > -_NOTABLE:
-            yield Finding(name, f"It hardly needs the right {_SHUFFLES[name]}: with {moved}.")
-        elif name not in _SHUFFLES and difference["mean"] <= -_NOTABLE and difference["high"] < 0:
-            yield Finding(name, f"It leans on the text's surface: with {moved}.")
-    calibration = measures["calibration"]
-    if calibration["error"] > max(_BADLY_CALIBRATED, calibration["noise"]):
-        yield Finding(
-            "calibration", f"Its probabilities are off by {100 * calibration['error']:.1f} points on average."
-        )

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,8 @@ class Shortcut:
     accuracy: dict[str, float]  # By split
     chance: dict[str, float]
     found: bool
+    which: str  # What the posts of `ids` have in common
+    ids: list[str]
     rates: list[float] | None = None  # Of a trait, among the training posts of label 0 and of label 1
 
 
@@ -55,24 +58,31 @@ class _Judge:
     def __init__(self, posts: Sequence[Post]) -> None:
         self.labels, splits = np.array([post.label for post in posts]), np.array([post.split for post in posts])
         self.splits = {split: splits == split for split in SPLITS if split in splits}
-        self.train = self.splits["train"]
+        self.train, self.ids = self.splits["train"], np.array([post.id for post in posts], dtype=object)
 
-    def guesses(self, name: str, rule: str, guesses: np.ndarray, rates: list[float] | None = None) -> Shortcut:
-        """Found if, on held-out posts, the balanced accuracy clearly beats 50%: that also holds for a rare class."""
+    def guesses(
+        self, name: str, rule: str, marked: np.ndarray, label: int, rates: list[float] | None = None
+    ) -> Shortcut:
+        """Of the rule that the `marked` posts have `label`, and the rest the other.
+
+        Found if, on held-out posts, the balanced accuracy clearly beats 50%: that also holds for a rare class.
+        """
+        guesses = marked == label
         judged = ~self.train if len(set(self.labels[~self.train])) > 1 else self.train
         counts = outcomes(self.labels[judged], guesses[judged]).sum(0).astype(int).reshape(2, 2)
         balanced = (counts.diagonal() / counts.sum(1).clip(1)).mean()
         found = balanced >= 0.5 + _LEAST_GAIN and fisher_exact(counts, alternative="greater").pvalue < _SIGNIFICANCE
         accuracy = {split: float((guesses == self.labels)[rows].mean()) for split, rows in self.splits.items()}
         chance = {split: _majority(self.labels[rows], len(rows)) for split, rows in self.splits.items()}
-        return Shortcut(name, rule, accuracy, chance, bool(found), rates)
+        which = f"Posts that the rule calls {CLASSES[label]}"
+        return Shortcut(name, rule, accuracy, chance, bool(found), which, self.ids[marked].tolist(), rates)
 
     def trait(self, name: str, words: str, has: np.ndarray) -> Shortcut | None:
         if has.all() or not has.any():
             return None
         rates = [float(has[self.train & (self.labels == label)].mean()) for label in (0, 1)]
         label = int(rates[1] >= rates[0])
-        return self.guesses(name, f"{CLASSES[label]} if it {words}", has == label, rates)
+        return self.guesses(name, f"{CLASSES[label]} if it {words}", has, label, rates)
 
     def file_order(self) -> Shortcut:
         """A block's majority flatters itself, so chance is what it scores on shuffled posts."""
@@ -82,7 +92,10 @@ class _Judge:
             accuracy[split], chance[split] = _majority(self.labels[rows], BLOCK), float(np.mean(shuffled))
             room = 1 - chance[split]  # With a rare class, chance is already high.
             found |= accuracy[split] - chance[split] > max(2 * _LEAST_GAIN * room, 4 * float(np.std(shuffled)))
-        return Shortcut("file order", f"the majority label of each block of {BLOCK}", accuracy, chance, found)
+        stretches = (groupby(np.flatnonzero(rows), self.labels.__getitem__) for rows in self.splits.values())
+        longest = self.ids[max((list(rows) for of in stretches for _, rows in of), key=len)].tolist()
+        rule, which = f"the majority label of each block of {BLOCK}", "The longest stretch of posts with one label"
+        return Shortcut("file order", rule, accuracy, chance, found, which, longest)
 
 
 def _majority(labels: np.ndarray, block: int) -> float:
@@ -103,14 +116,14 @@ def _id_range(judge: _Judge, posts: Sequence[Post]) -> Shortcut:
     label, first, last = int(sums[end] > sums[start]), train[start], train[end - 1]
     inside = (rank >= rank[first]) & (rank <= rank[last])
     rule = f"{CLASSES[label]} if its id is from {posts[first].id!r} to {posts[last].id!r}"
-    return judge.guesses("id range", rule, inside == label)
+    return judge.guesses("id range", rule, inside, label)
 
 
 def _surface(judge: _Judge, posts: Sequence[Post]) -> Shortcut:
     traits: Any = CountVectorizer(analyzer=_surface_traits, binary=True).fit_transform(posts)
     model = LogisticRegression(solver="liblinear", random_state=0).fit(traits[judge.train], judge.labels[judge.train])
     rule = "a classifier of hashtags, emoji, mentions, punctuation, capitals and length"
-    return judge.guesses("surface cues", rule, model.predict(traits))
+    return judge.guesses("surface cues", rule, model.predict(traits) == 1, 1)
 
 
 def _surface_traits(post: Post) -> Iterator[str]:

@@ -30,7 +30,7 @@ def audit(
     """Find a dataset's leaks and shortcuts, or what a run really reads."""
     if not run and (not cache or split or head):
         raise click.UsageError("Give --cache FILE to audit a dataset, or --run DIR. --split and --head go with --run.")
-    from sarcasm_pipeline.report.audits import audit_tables
+    from sarcasm_pipeline.report.audits import audit_tables, finding_lines
     from sarcasm_pipeline.runs.audits import save_audit
     from sarcasm_pipeline.runs.folder import Run
 
@@ -44,6 +44,5 @@ def audit(
         assert cache
         done = audit_dataset(cache, device)
     save_audit(runs_dir, done)
-    return Reply(
-        done.to_json(), [*audit_tables(done), f"\n{done.verdict}", *(f"- {one.text}" for one in done.findings)]
-    )
+    findings = [line for finding in done.findings for line in finding_lines(finding)]
+    return Reply(done.to_json(), [*(table.flat() for table in audit_tables(done)), f"\n{done.verdict}", *findings])

@@ -27,7 +27,7 @@ _report_folder = click.option("--out", type=options.FOLDER, default="report", he
     "heads",
     multiple=True,
     metavar="NAME",
-    help=f"{options.HEAD_HELP} Repeat to compare; NAME@PRESET gives one its own preset.",
+    help=f"{options.HEAD_HELP} Repeat to compare; NAME@PRESET,KEY=VALUE gives one its own preset or settings.",
 )
 @options.seeds(default=1)
 @click.option(
@@ -53,7 +53,8 @@ def evaluate(
     """Score heads under a protocol, or one run on a cache.
 
     Without --head, a protocol follows the latest `sarc train`: its head, preset, settings and seed. Runs
-    that match are reused, and missing ones are trained. Further heads are compared with the first.
+    that match are reused, and missing ones are trained. Heads are sorted by macro F1. The best is compared with
+    the second, and each with the first that you name.
     """
     from sarcasm_pipeline.studies.evaluation import Evaluator
     from sarcasm_pipeline.studies.experiments import compare, score_runs
@@ -99,7 +100,7 @@ def ablate(
 
     protocols = options.protocols(names, cache, cache_dir)
     with Evaluator(workspace, range(seeds), executor) as evaluator:
-        return _results(ablate(evaluator, choices.recipe(head), protocols))
+        return _results(ablate(evaluator, choices.recipe(head), protocols), ablation=True)
 
 
 @command("sweep")
@@ -130,7 +131,8 @@ def sweep(
     executor: "Executor",
 ) -> Reply:
     """Vary settings, and choose on validation posts."""
-    from sarcasm_pipeline.report.tables import sweep_tables
+    from sarcasm_pipeline.report.ranking import lead_notes, lead_of
+    from sarcasm_pipeline.report.tables import best_of, sweep_points, sweep_tables
     from sarcasm_pipeline.studies.evaluation import Evaluator
     from sarcasm_pipeline.studies.experiments import sweep
 
@@ -140,7 +142,10 @@ def sweep(
     values = {key: listed.split(",") for key, listed in vary.items()}
     with Evaluator(workspace, range(seeds), executor) as evaluator:
         study = sweep(evaluator, choices.recipe(head), protocol, values, test)
-    return Reply({"results": [one.to_json() for one in study.results], "chosen": study.chosen}, sweep_tables(study))
+    lead, best = lead_of(points := sweep_points(study)), [one.label for one in best_of(points)]
+    choice = {"chosen": study.chosen, "tied": best if best[1:] else [], "leads": [lead.to_json()] if lead else []}
+    tables = [table.flat() for table in sweep_tables(study, lead_notes(lead))]
+    return Reply({"results": [one.to_json() for one in study.results], **choice}, tables)
 
 
 @command("reproduce")
@@ -171,7 +176,8 @@ def reproduce(
     with Evaluator(workspace, range(seeds), executor) as evaluator:
         results = reproduce(evaluator, choices, cache_dir, token_heads=not pooled_only)
     page = str(write_report(workspace.runs, out)[0])
-    return Reply({"results": [one.to_json() for one in results], "report": page}, [overview_table(results), page])
+    document = {"results": [one.to_json() for one in results], "report": page}
+    return Reply(document, [overview_table(results).flat(), page])
 
 
 @command("report")
@@ -185,8 +191,16 @@ def report(runs_dir: Path, out: Path) -> Reply:
     return Reply({"report": page, "tables": tables}, [page, f"Its tables are in {out / 'tables'}"])
 
 
-def _results(results: "Sequence[Result]") -> Reply:
-    from sarcasm_pipeline.report.tables import overview_table, protocol_tables
+def _results(results: "Sequence[Result]", ablation: bool = False) -> Reply:
+    from sarcasm_pipeline.report.published import ablation_notes
+    from sarcasm_pipeline.report.ranking import lead_notes, lead_of
+    from sarcasm_pipeline.report.tables import by_protocol, differences_table, overview_table, results_table
 
-    overview = [overview_table(results)] if len({result.protocol for result in results}) > 1 else []
-    return Reply({"results": [result.to_json() for result in results]}, [*protocol_tables(results), *overview])
+    tables, leads = [], []
+    for group in (groups := by_protocol(results)):
+        lead = None if ablation else lead_of(group)
+        leads += [lead.to_json()] if lead else []
+        tables.append(results_table(group, notes=ablation_notes(group) if ablation else lead_notes(lead)))
+        tables += [differences_table(group)] if any(result.differences for result in group) else []
+    tables += [overview_table(results)] if groups[1:] else []
+    return Reply({"results": [one.to_json() for one in results], "leads": leads}, [table.flat() for table in tables])

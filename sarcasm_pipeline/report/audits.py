@@ -1,27 +1,50 @@
 """An audit as tables, for the terminal and the report alike."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sarcasm_pipeline.core.posts import CLASSES, SPLITS
 from sarcasm_pipeline.core.views import View
+from sarcasm_pipeline.core.wording import in_a_line
 from sarcasm_pipeline.metrics import THRESHOLD
-from sarcasm_pipeline.report.tables import Table
-from sarcasm_pipeline.runs.audits import Audit
+from sarcasm_pipeline.report.conditions import date_in_words
+from sarcasm_pipeline.report.tables import Table, span
+from sarcasm_pipeline.runs.audits import FEWEST_GROUPS, Audit, Finding
 
 _SUSPECTS_SHOWN = 10
+_IDS_SHOWN = 12
 _LONGEST_TEXT = 100
+
+
+@dataclass(frozen=True)
+class Findings:
+    """A page lists the rows of this table, which are sentences."""
+
+    table: Table
 
 
 def audit_tables(audit: Audit) -> list[Table]:
     return [table for table in (_dataset if audit.kind == "dataset" else _run)(audit.measures) if table.rows]
 
 
-def titled_tables(audit: Audit) -> list[Table]:
-    """The findings, then the figures, each under a title that can stand alone."""
-    findings = Table(audit.verdict, ["finding"], [[one.text] for one in audit.findings], figures=range(0))
+def audit_parts(audit: Audit) -> list[Findings | Table]:
+    """For the report: the findings, then the figures, each under a title that can stand alone."""
+    rows = [[one.text, one.next_step, _posts(one)] for one in audit.findings]
+    undated = "This audit is from an earlier release, has no date, and may be out of date. Run `sarc audit` again."
+    notes = [f"Audited on {date_in_words(audit.made)}." if audit.made else undated]
+    findings = Findings(Table(audit.verdict, ["finding", "what to do", "posts"], rows, notes, range(0)))
     return [findings, *(replace(table, title=f"{table.title}: {audit.subject}") for table in audit_tables(audit))]
+
+
+def finding_lines(finding: Finding) -> list[str]:
+    """For the terminal."""
+    return [f"- {finding.text}", f"  What to do: {finding.next_step}", *[f"  {_posts(finding)}"] * bool(finding.ids)]
+
+
+def _posts(finding: Finding) -> str:
+    rest = " `sarc audit` lists all with --json." * (len(finding.ids) > _IDS_SHOWN)
+    return f"{finding.which}: {in_a_line(finding.ids, _IDS_SHOWN)}.{rest}" if finding.ids else ""
 
 
 def _dataset(measures: dict[str, Any]) -> Iterator[Table]:
@@ -104,9 +127,20 @@ def _run(measures: dict[str, Any]) -> Iterator[Table]:
     notes = [f"Percent, on {measures['posts']:,} {measures['split']} posts.{tags} The difference is in macro F1."]
     if (threshold := measures.get("threshold", THRESHOLD)) != THRESHOLD:
         notes.append(f"Sarcastic from probability {threshold:.3g}, the run's own threshold.")
-    yield Table("Changed posts", header, rows, notes)
+    notes += ["Under each score is its 95% interval."] * ("intervals" in measures)
+    spans = [["", "", *_spans(one), "", "", ""] for one in (measures, *measures["changes"])]
+    yield Table("Changed posts", header, rows, notes, intervals=spans)
+    if pairs := measures.get("pairs"):
+        rows = [["with both labels", f"{pairs['groups']:,}", _percent(pairs["right"], 1)]]
+        notes = [
+            "Posts of a group share their topic, so a model that knows only topics is right half of the time."
+            + f" Fewer than {FEWEST_GROUPS} groups are too few to tell." * (pairs["groups"] < FEWEST_GROUPS)
+        ]
+        header = ["groups", "count", "percent where the sarcastic post scores higher"]
+        yield Table("Topic or sarcasm?", header, rows, notes, intervals=[["", "", span((pairs["low"], pairs["high"]))]])
     rows = [[s["name"], f"{s['posts']:,}", _percent(s["sarcastic"], 0), *_scores(s)] for s in measures["slices"]]
-    yield Table("Slices", ["slice", "posts", "percent sarcastic", "accuracy", "macro F1", "AUC"], rows)
+    header = ["slice", "posts", "percent sarcastic", "accuracy", "macro F1", "AUC"]
+    yield Table("Slices", header, rows, intervals=[["", "", "", *_spans(one)] for one in measures["slices"]])
     calibration = measures["calibration"]
     rows = [
         [
@@ -127,6 +161,10 @@ def _run(measures: dict[str, Any]) -> Iterator[Table]:
 def _scores(metrics: dict[str, float]) -> list[str]:
     auc = metrics.get("auc")
     return [_percent(metrics["accuracy"]), _percent(metrics["macro_f1"]), "–" if auc is None else _percent(auc)]
+
+
+def _spans(measured: dict[str, Any]) -> list[str]:
+    return [span(measured.get("intervals", {}).get(metric)) for metric in ("accuracy", "macro_f1", "auc")]
 
 
 def _percent(share: float, digits: int = 2) -> str:

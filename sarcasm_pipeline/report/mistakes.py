@@ -7,56 +7,71 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sarcasm_pipeline.core.posts import Picture, Post
+from sarcasm_pipeline.core.posts import CLASSES, Picture, Post
 from sarcasm_pipeline.data.pictures import BadPicture, decode_picture, read_pictures
-from sarcasm_pipeline.metrics import decide
 from sarcasm_pipeline.runs.predictions import Predictions
+from sarcasm_pipeline.runs.verdicts import Verdicts
 
 _OF_EACH_CLASS = 4
 _MOST_PICTURES = 6  # Of a post
-_THUMBNAIL = (320, 320)
+_THUMBNAIL = (640, 640)
 
 
 @dataclass(frozen=True)
 class Mistake:
     id: str
-    sarcastic: bool
-    probability: float
+    verdict: str
+    probabilities: str
     text: str
     tags: str
     context: str
     picture_urls: list[str]
+    lacks_picture: bool
 
 
 @dataclass(frozen=True)
 class Mistakes:
     title: str
+    count: str
     posts: list[Mistake]
 
 
 def confident_mistakes(title: str, seeds: Sequence[Predictions], posts: Mapping[str, Post]) -> Mistakes:
-    """By the mean probability over seeds, against their mean threshold."""
+    """Of each class, the posts that the most seeds get wrong, and among those the furthest off."""
     ids, labels = seeds[0].ids, seeds[0].labels
-    probabilities = np.mean([seed.probabilities for seed in seeds], axis=0)
-    threshold = float(np.mean([seed.threshold for seed in seeds]))
-    order = np.argsort(-np.abs(probabilities - labels), kind="stable")
-    wrong = order[decide(probabilities[order], threshold) != labels[order]]
-    rows = [row for label in (1, 0) for row in wrong[labels[wrong] == label][:_OF_EACH_CLASS]]
-    shown = {row: posts.get(ids[row]) for row in rows}
-    urls = _thumbnails([picture for post in shown.values() if post for picture in post.pictures[:_MOST_PICTURES]])
-    mistakes = [
-        Mistake(
-            id=ids[row],
-            sarcastic=bool(labels[row]),
-            probability=float(probabilities[row]),
-            text=post.text if post else "(This post is no longer in its cache.)",
-            tags=post.tags if post else "",
-            context=post.context if post else "",
-            picture_urls=[urls[picture] for picture in post.pictures if picture in urls] if post else [],
+    probabilities = np.stack([seed.probabilities for seed in seeds], axis=1)
+    wrong = Verdicts.of(seeds).flagged != labels[:, None]
+    order = np.lexsort((-(np.abs(probabilities - labels[:, None]) * wrong).sum(1), -wrong.sum(1)))
+    order = order[wrong[order].any(1)]
+    rows = [row for label in (1, 0) for row in order[labels[order] == label][:_OF_EACH_CLASS]]
+    shown = {row: posts.get(ids[row]) or Post(text="(This post is no longer in its cache.)") for row in rows}
+    urls = _thumbnails([picture for post in shown.values() for picture in post.pictures[:_MOST_PICTURES]])
+    mistakes = []
+    for row, post in shown.items():
+        by = f" by {wrong[row].sum()} of {len(seeds)} seeds" if seeds[1:] else ""
+        scores = ", ".join(f"{probability:.3f}" for probability in probabilities[row][wrong[row]])
+        pictures = [urls[picture] for picture in post.pictures if picture in urls]
+        mistakes.append(
+            Mistake(
+                id=ids[row],
+                verdict=f"Labelled {CLASSES[labels[row]]}, but predicted {CLASSES[1 - labels[row]]}{by}.",
+                probabilities=f"Probability of sarcasm: {scores}.",
+                text=post.text,
+                tags=post.tags,
+                context=post.context,
+                picture_urls=pictures,
+                lacks_picture=bool(post.pictures and not pictures),
+            )
         )
-        for row, post in shown.items()
-    ]
-    return Mistakes(title, mistakes)
+    return Mistakes(f"{title}: the most confident errors", _count(wrong, len(rows)), mistakes)
+
+
+def _count(wrong: np.ndarray, shown: int) -> str:
+    (posts, seeds), erring = wrong.shape, wrong.any(1).sum()
+    if not erring:
+        return f"It made no errors on {posts:,} posts."
+    count = f"Its {seeds} seeds gave {wrong.sum():,} wrong verdicts, on" if seeds > 1 else "It is wrong about"
+    return f"{count} {erring:,} of {posts:,} posts." + f" These are {shown} of them." * int(shown < erring)
 
 
 def _thumbnails(pictures: Sequence[Picture]) -> dict[Picture, str]:
@@ -71,6 +86,6 @@ def _thumbnails(pictures: Sequence[Picture]) -> dict[Picture, str]:
             continue
         image.thumbnail(_THUMBNAIL)
         encoded = io.BytesIO()
-        image.save(encoded, "JPEG", quality=85, comment=b"")
+        image.save(encoded, "JPEG", quality=70, comment=b"")
         urls[picture] = f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}"
     return urls

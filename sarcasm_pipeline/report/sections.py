@@ -1,34 +1,37 @@
 """Arrange stored studies into the report's sections."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from sarcasm_pipeline.core.errors import SarcError
-from sarcasm_pipeline.core.posts import Post
 from sarcasm_pipeline.core.protocols import protocol_title
-from sarcasm_pipeline.report import plots
-from sarcasm_pipeline.report.audits import titled_tables
+from sarcasm_pipeline.report import plots, summary
+from sarcasm_pipeline.report.audits import Findings, audit_parts
+from sarcasm_pipeline.report.conditions import inputs_of
 from sarcasm_pipeline.report.mistakes import Mistakes, confident_mistakes
 from sarcasm_pipeline.report.published import SOURCES, ablation_beside_published, beside_published
-from sarcasm_pipeline.report.selection import current_studies, distinct_studies, main_results
+from sarcasm_pipeline.report.ranking import lead_notes, lead_of
+from sarcasm_pipeline.report.selection import current_audits, current_studies, distinct_studies, main_results
+from sarcasm_pipeline.report.sources import Sources
 from sarcasm_pipeline.report.tables import (
     Table,
     by_protocol,
     differences_table,
     overview_table,
+    ranked,
     results_table,
+    sweep_points,
     sweep_tables,
+    sweep_title,
 )
 from sarcasm_pipeline.runs.audits import Audit
 from sarcasm_pipeline.runs.folder import Run
-from sarcasm_pipeline.runs.predictions import Predictions, read_predictions
 from sarcasm_pipeline.runs.results import Result, Study
-from sarcasm_pipeline.store.index import read_cache
 
-Part = str | Table | plots.Plot | Mistakes
+Part = str | summary.Sentence | Table | plots.Plot | Mistakes | Findings
 
 
 @dataclass(frozen=True)
@@ -38,98 +41,86 @@ class Section:
 
 
 def build_sections(studies: Sequence[Study], audits: Sequence[Audit]) -> list[Section]:
-    studies, outdated = current_studies(studies)
-    results = main_results(studies)
-    groups = by_protocol(results)
-    details = _Details()
+    sources = Sources()
+    (studies, old_studies), (audits, old_audits) = current_studies(studies, sources), current_audits(audits, sources)
+    groups = [ranked(group) for group in by_protocol(main_results(studies))]
+    results = [result for group in groups for result in group]
+    leads = [lead_of(group, sources.predictions) for group in groups]
+    comparisons, ablations, sweeps = (distinct_studies(studies, kind) for kind in ("comparison", "ablation", "sweep"))
+    tables = [results_table(group, notes=lead_notes(lead)) for group, lead in zip(groups, leads, strict=True)]
     published = [table for group in groups if (table := beside_published(group))]
-    sections = [
-        Section("Results", [*([overview_table(results)] if len(groups) > 1 else []), *map(results_table, groups)]),
-        Section("Differences", [differences_table(study.results) for study in distinct_studies(studies, "comparison")]),
-        Section("Published", [*published, SOURCES] if published else []),
-        Section(
-            "Ablations", [part for study in distinct_studies(studies, "ablation") for part in _ablation(study, details)]
-        ),
-        Section("Sweeps", [part for study in distinct_studies(studies, "sweep") for part in _sweep(study)]),
-        Section("Audits", [table for audit in audits for table in titled_tables(audit)]),
-        Section("Learning curves", list(_learning_curves(results, details))),
-        Section("Confusion", [plots.confusion_matrices(*found) for found in details.of_groups(groups)]),
-        Section("Gates", [part for result in results for part in _gates(result, details.of(result))]),
-        Section("Parameters", list(_parameters(results))),
-        Section("Features", [plots.feature_maps(*found) for found in details.of_groups(groups)]),
-        Section("Errors", [part for group in groups for part in _mistakes(group, details)]),
-        Section("Left out", [*outdated, *details.problems]),
-    ]
-    return [section for section in sections if section.parts]
+    predictions = list(_predictions(groups, sources))
+    parts: dict[str, Sequence[Part]] = {
+        "Summary": [
+            *summary.outdated_summary([*old_studies, *old_audits]),
+            *summary.results_summary(groups, leads),
+            *summary.ablations_summary(ablations),
+            *summary.sweeps_summary(sweeps),
+            *summary.audits_summary(audits),
+        ],
+        "Results": [*([overview_table(results)] if len(groups) > 1 else []), *tables],
+        "Differences": [differences_table(study.results) for study in comparisons],
+        "Published": [*published, SOURCES] if published else [],
+        "Ablations": [part for study in ablations for part in _ablation(study, sources)],
+        "Sweeps": list(_sweeps(sweeps, sources)),
+        "Audits": [part for audit in audits for part in audit_parts(audit)],
+        "Learning curves": list(_learning_curves(results, sources)),
+        "Confusion": [plots.confusion_matrices(*found) for found in predictions],
+        "Gates": [_gates(results, sources)],
+        "Parameters": list(_parameters(results)),
+        "Features": [plots.feature_maps(*found) for found in predictions],
+        "Errors": list(_mistakes(results, sources)),
+        "Left out": list(dict.fromkeys([*(one.reason for one in (*old_studies, *old_audits)), *sources.problems])),
+    }
+    shown = {title: [p for p in of if not isinstance(p, plots.Plot) or p.panels] for title, of in parts.items()}
+    return [Section(title, of) for title, of in shown.items() if of]
 
 
-class _Details:
-    """Predictions from run folders, and posts from caches. One that is gone costs only its own figures."""
-
-    def __init__(self) -> None:
-        self._read: dict[tuple[str, ...], list[Predictions]] = {}
-        self._posts: dict[str, dict[str, Post]] = {}
-        self.problems: list[str] = []
-
-    def of(self, result: Result) -> list[Predictions]:
-        paths = tuple(run.predictions for run in result.runs)
-        if paths not in self._read:
-            try:
-                kept = [run for run in result.runs if run.predictions]
-                self._read[paths] = [read_predictions(Path(run.predictions), run.threshold) for run in kept]
-            except SarcError as error:
-                self._read[paths] = []
-                self.problems.append(str(error))
-        return self._read[paths]
-
-    def posts(self, cache: str) -> dict[str, Post]:
-        if cache not in self._posts:
-            try:
-                self._posts[cache] = {post.id: post for post in read_cache(Path(cache)).dataset.posts}
-            except SarcError as error:
-                self._posts[cache] = {}
-                self.problems.append(str(error))
-        return self._posts[cache]
-
-    def of_groups(self, groups: Sequence[Sequence[Result]]) -> Iterator[tuple[str, plots.Seeds]]:
-        for group in groups:
-            if found := {result.label: seeds for result in group if (seeds := self.of(result))}:
-                yield protocol_title(group[0].protocol), found
+def _predictions(groups: Sequence[Sequence[Result]], sources: Sources) -> Iterator[tuple[str, plots.Seeds]]:
+    for group in groups:
+        found = {result.label: seeds for result in group if (seeds := sources.predictions(result))}
+        yield protocol_title(group[0].protocol), found
 
 
-def _ablation(study: Study, details: _Details) -> Iterator[Part]:
+def _ablation(study: Study, sources: Sources) -> Iterator[Part]:
     yield ablation_beside_published(study.results)
     yield replace(table := differences_table(study.results), title=f"Ablation, {table.title}")
     yield plots.ablation_differences(study.results[1:])
-    yield from (plots.feature_maps(*found) for found in details.of_groups([study.results]))
+    yield from (plots.feature_maps(*found) for found in _predictions([study.results], sources))
 
 
-def _sweep(study: Study) -> Iterator[Part]:
-    yield from sweep_tables(study)
-    yield plots.sweep_curve([result for result in study.results if result.split == "valid"], study.varied)
+def _sweeps(studies: Sequence[Study], sources: Sources) -> Iterator[Part]:
+    titles = Counter(map(sweep_title, studies))
+    for study in studies:
+        points = sweep_points(study)
+        apart = f" [{inputs_of(points)}]" if titles[sweep_title(study)] > 1 else ""
+        notes = lead_notes(lead_of(points, sources.predictions))
+        yield from (replace(table, title=table.title + apart) for table in sweep_tables(study, notes))
+        yield plots.sweep_curve(points, study.varied)
 
 
-def _learning_curves(results: Sequence[Result], details: _Details) -> Iterator[Part]:
+def _learning_curves(results: Sequence[Result], sources: Sources) -> Iterator[Part]:
     histories: dict[str, dict[str, list]] = {}
     for result in results:
-        if details.of(result):
+        if sources.predictions(result) and not result.folds:
             runs = [Run(Path(run.run)) for run in result.runs]
-            histories.setdefault(runs[0].record().dataset, {})[result.label] = [run.history() for run in runs]
+            if all(seeds := [run.history() for run in runs]):
+                histories.setdefault(runs[0].record().dataset, {})[result.label] = seeds
     for dataset, of_heads in histories.items():
         yield from plots.learning_curves(dataset, of_heads)
 
 
-def _gates(result: Result, seeds: Sequence[Predictions]) -> Iterator[Part]:
+def _gates(results: Sequence[Result], sources: Sources) -> plots.Plot:
     """Of the first seed: an expert's number means nothing from one seed to the next."""
-    if not seeds or len(set(seeds[0].labels)) < 2:
-        return
-    weights = {
-        name.removeprefix("gate/"): [float(np.mean(values[seeds[0].labels == label])) for label in (0, 1)]
-        for name, values in sorted(seeds[0].extras.items())
-        if name.startswith("gate/")
-    }
-    if weights:
-        yield plots.gate_weights(f"{result.label}, {protocol_title(result.protocol)}, first seed", weights)
+    heads = {}
+    for result in results:
+        if (seeds := sources.predictions(result)) and len(set(labels := seeds[0].labels)) > 1:
+            heads[f"{result.label}, {protocol_title(result.protocol)}"] = {
+                name.removeprefix("gate/"): [float(np.mean(values[labels == label])) for label in (0, 1)]
+                for name, values in sorted(seeds[0].extras.items())
+                if name.startswith("gate/")
+            }
+    return plots.gate_weights({title: weights for title, weights in heads.items() if weights})
 
 
 def _parameters(results: Sequence[Result]) -> Iterator[Part]:
@@ -139,8 +130,8 @@ def _parameters(results: Sequence[Result]) -> Iterator[Part]:
         yield plots.parameter_counts(counts)
 
 
-def _mistakes(group: Sequence[Result], details: _Details) -> Iterator[Part]:
-    for result in group:
-        if seeds := details.of(result):
-            title = f"{result.label}, {protocol_title(result.protocol)}: the most confident errors"
-            yield confident_mistakes(title, seeds, details.posts(result.cache))
+def _mistakes(results: Sequence[Result], sources: Sources) -> Iterator[Part]:
+    for result in results:
+        if seeds := sources.predictions(result):
+            title = f"{result.label}, {protocol_title(result.protocol)}"
+            yield confident_mistakes(title, seeds, sources.posts(result.cache))

@@ -1,18 +1,52 @@
-"""Which of the stored studies, oldest first, a report shows."""
+"""Which of the stored studies, oldest first, and which audits a report shows."""
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from sarcasm_pipeline.core.wording import describe
+from sarcasm_pipeline.report.conditions import date_in_words
+from sarcasm_pipeline.report.sources import Sources
+from sarcasm_pipeline.runs.audits import Audit
 from sarcasm_pipeline.runs.results import Result, Study
 
 
-def current_studies(studies: Sequence[Study]) -> tuple[list[Study], list[str]]:
-    """Without what later results have outdated, and a line on each thing left out.
+@dataclass(frozen=True)
+class Outdated:
+    name: str
+    reason: str
+    replaced: bool = False  # By a current one
 
-    A result is outdated once its cache's posts, or the code or training posts of its head, have changed.
-    """
+
+def current_audits(audits: Sequence[Audit], sources: Sources) -> tuple[list[Audit], list[Outdated]]:
+    kept, outdated = [], []
+    for audit in audits:
+        if changed := " and ".join(sources.changed(audit.basis)):
+            name = f"the audit of {audit.subject}"
+            outdated.append(Outdated(name, f"Since {name} on {date_in_words(audit.made)}, {changed} changed."))
+        else:
+            kept.append(audit)
+    return kept, outdated
+
+
+def current_studies(studies: Sequence[Study], sources: Sources) -> tuple[list[Study], list[Outdated]]:
+    """Without the results whose caches or runs have changed, or that later results have outdated."""
+    changes = [(study, " and ".join(sources.changed_under(study))) for study in studies]
+    kept, superseded = _newest([study for study, changed in changes if not changed])
+    stale = [(study.kind, result, changed) for study, changed in changes if changed for result in study.results]
+    stale += [(kind, result, "the posts or the head") for kind, result in superseded]
+    current = {(study.kind, result.protocol, _name(result)) for study in kept for result in study.results}
+    outdated = []
+    for kind, result, changed in stale:
+        what = _name(result) if kind == "comparison" else f"{kind} of {result.head}"
+        name = f"{what} under {result.protocol}"
+        reason = f"An earlier {name}, scored on {date_in_words(result.made)}: {changed} changed since."
+        outdated.append(Outdated(name, reason, (kind, result.protocol, _name(result)) in current))
+    return kept, outdated
+
+
+def _newest(studies: Sequence[Study]) -> tuple[list[Study], list[tuple[str, Result]]]:
+    """A later result can show that the posts, or the code or training posts of a head, have changed."""
 
     def posts_of(result: Result) -> tuple[str, ...]:
         return result.protocol, result.cache, result.split
@@ -31,14 +65,12 @@ def current_studies(studies: Sequence[Study]) -> tuple[list[Study], list[str]]:
             if (result.data_digest, result.recipe_digest)
             != (newest_posts[posts_of(result)], newest_recipe[recipe_of(result)])
         ]
-        outdated += [
-            f"An earlier {_name(r)} under {r.protocol}: the posts or the head have changed since." for r in stale
-        ]
+        outdated += [(study.kind, result) for result in stale]
         if not stale:
             kept.append(study)
         elif study.kind == "comparison":  # Its other rows still hold, each on its own.
             kept += [replace(study, results=[result]) for result in study.results if result not in stale]
-    return kept, list(dict.fromkeys(outdated))
+    return kept, outdated
 
 
 def main_results(studies: Sequence[Study]) -> list[Result]:

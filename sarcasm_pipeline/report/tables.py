@@ -1,12 +1,13 @@
 """Results as rows of text, for the terminal and the report alike."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 from sarcasm_pipeline.core.protocols import protocol_title
-from sarcasm_pipeline.core.views import View
-from sarcasm_pipeline.metrics import THRESHOLD
-from sarcasm_pipeline.runs.results import Result, Study, describe_support
+from sarcasm_pipeline.core.wording import describe, in_a_line
+from sarcasm_pipeline.report.conditions import conditions, dates
+from sarcasm_pipeline.runs.results import Result, Study
 
 METRIC_TITLES = {
     "accuracy": "accuracy",
@@ -17,11 +18,7 @@ METRIC_TITLES = {
     "average_precision": "AP",
     "auc": "AUC",
 }
-_IMAGE_SOURCES = {
-    "tags": "image tags in place of pictures",
-    "pixels": "pictures",
-    "pixels+tags": "pictures and image tags",
-}
+_TIE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -31,6 +28,17 @@ class Table:
     rows: list[list[str]]
     notes: list[str] = field(default_factory=list)
     figures: range = range(1, 1000)  # The columns of numbers, which align right
+    intervals: list[list[str]] = field(default_factory=list)  # If any: each cell's 95% interval, or ""
+    best: set[tuple[int, int]] = field(default_factory=set)  # Rows and columns. Column 0 marks the best row.
+
+    def flat(self) -> Self:
+        """For the terminal: the best row is marked in words, and intervals have rows of their own."""
+        rows = []
+        for number, (name, *cells) in enumerate(self.rows):
+            rows.append([name + " (best)" * ((number, 0) in self.best), *cells])
+            if self.intervals and any(self.intervals[number]):
+                rows.append(["  95%", *self.intervals[number][1:]])
+        return replace(self, rows=rows, intervals=[], best=set())
 
 
 def percent(result: Result, metric: str) -> str:
@@ -40,14 +48,17 @@ def percent(result: Result, metric: str) -> str:
     return f"{100 * result.mean(metric):.2f}" + ("" if deviation is None else f" ± {100 * deviation:.2f}")
 
 
-def inputs_of(results: Sequence[Result]) -> str:
-    encoders = dict.fromkeys(encoder for result in results for encoder in result.encoders.values())
-    text = ["text"] if any("text" in result.encoders for result in results) else []
-    images = dict.fromkeys(_IMAGE_SOURCES[r.image_source] for r in results if r.image_source != "none")
-    ocr = ["the text inside pictures, where ocr=true"] if any(View.OCR in one.encoders for one in results) else []
-    without = [one.label for one in results if View.CONTEXT not in one.encoders]
-    context = ["context" + f" (not {', '.join(without)})" * bool(without)] if len(without) < len(results) else []
-    return f"frozen {', '.join(encoders)}; {' and '.join([*text, *context, *images, *ocr])}"
+def span(interval: Sequence[float] | None) -> str:
+    return f"{100 * interval[0]:.1f}–{100 * interval[1]:.1f}" if interval else ""
+
+
+def ranked(results: Sequence[Result]) -> list[Result]:
+    return sorted(results, key=lambda result: -result.mean("macro_f1"))
+
+
+def best_of(results: Sequence[Result]) -> list[Result]:
+    """Several if they tie."""
+    return [results[row] for row in _highest([result.mean("macro_f1") for result in results])]
 
 
 def by_protocol(results: Sequence[Result]) -> list[list[Result]]:
@@ -58,86 +69,119 @@ def by_protocol(results: Sequence[Result]) -> list[list[Result]]:
     return list(groups.values())
 
 
-def conditions(results: Sequence[Result]) -> list[str]:
-    """What a reader must know to judge these figures."""
-    seeds = " or ".join(map(str, sorted({len(result.runs) for result in results})))
-    spread = "1 seed" if seeds == "1" else f"mean ± standard deviation over {seeds} seeds"
-    notes = [f"Percent, {spread}. Inputs: {inputs_of(results)}."]
-    if any(result.sample for result in results):
-        notes.append("A sample (--limit): not comparable with results on all posts.")
-    for result in results:
-        if result.skipped or result.skipped_in_training:
-            notes.append(
-                f"{result.protocol}: skipped for bad pictures: {result.skipped:,} {result.split} posts, "
-                f"and {result.skipped_in_training:,} in training."
-            )
-        if result.threshold_support:
-            notes.append(describe_support(result.threshold, result.threshold_support))
-        elif any(run.threshold != THRESHOLD for run in result.runs):
-            alone = len(results) == len(result.runs) == 1
-            threshold = f"probability {result.threshold:.3g}" if alone else "each run's own threshold"
-            notes.append(f"Sarcastic from {threshold}, as chosen on the validation posts for a rare class.")
-        if result.seen_in_training:
-            notes.append(
-                f"Leak: {result.label} was trained or validated on {result.seen_in_training:,} of these posts."
-            )
-        if result.repeated_texts and result.image_source == "none":
-            notes.append(
-                f"{result.protocol}: {result.repeated_texts:,} posts repeat the text of another post in train or "
-                "valid. A head that reads only text cannot tell them apart."
-            )
-        notes += [f"Warning: {warning}" for warning in result.warnings]
-    return list(dict.fromkeys(notes))
+def scores_table(title: str, results: Sequence[Result], metrics: Sequence[str], notes: Sequence[str] = ()) -> Table:
+    """A row for each result, in their order, with the best of each metric marked."""
+    rows = [[result.label, *(percent(result, metric) for metric in metrics)] for result in results]
+    intervals = [["", *(span(result.interval(metric)) for metric in metrics)] for result in results]
+    columns = [[result.mean(metric) if result.has(metric) else None for result in results] for metric in metrics]
+    header, notes = ["head", *map(METRIC_TITLES.__getitem__, metrics)], [*notes, *conditions(results)]
+    return Table(title, header, rows, notes, intervals=intervals, best=_best_cells(columns, metrics.index("macro_f1")))
 
 
-def results_table(results: Sequence[Result], title: str = "") -> Table:
-    """Results of one protocol and split."""
+def results_table(results: Sequence[Result], title: str = "", notes: Sequence[str] = ()) -> Table:
+    """Results of one protocol and split, the best macro F1 first."""
     first = results[0]
     title = f"{title}{protocol_title(first.protocol)}, {first.posts:,} {first.split} posts"
-    rows = [[result.label, *(percent(result, metric) for metric in METRIC_TITLES)] for result in results]
-    return Table(title, ["head", *METRIC_TITLES.values()], rows, conditions(results))
+    return scores_table(title, ranked(results), list(METRIC_TITLES), notes)
+
+
+def caches_table(results: Sequence[Result]) -> Table:
+    """One model on several caches. Scores on different posts are not ranked."""
+    table = scores_table(f"{results[0].label} on each cache's {results[0].split} posts", results, list(METRIC_TITLES))
+    rows = [[r.cache, f"{r.posts:,}", f"{r.sarcastic:,}", *row[1:]] for r, row in zip(results, table.rows, strict=True)]
+    header, intervals = ["cache", "posts", "sarcastic", *table.header[1:]], [["", "", *row] for row in table.intervals]
+    return replace(table, header=header, rows=rows, intervals=intervals, best=set())
 
 
 def differences_table(results: Sequence[Result]) -> Table:
-    """The macro F1 of results of one protocol, against their reference."""
-    compared = [(result, result.differences["macro_f1"]) for result in results if result.differences]
+    """Results of one protocol against their reference, the best first."""
+    compared = [result for result in ranked(results) if result.differences]
     header = ["head", "difference", "95% interval"]
-    rows = [[r.label, f"{100 * d.mean:+.2f}", f"{100 * d.low:+.2f} to {100 * d.high:+.2f}"] for r, d in compared]
-    notes = ["The interval is a paired bootstrap over posts."]
+    rows = [[result.label, *_difference(result, "macro_f1")] for result in compared]
+    rule = "A difference holds if its 95% interval, a paired bootstrap over posts, leaves out 0"
     if len(results[0].runs) > 1:
         header += ["p", "p (Holm)"]
-        rows = [[*row, _p(d.p), _p(d.p_holm)] for row, (_, d) in zip(rows, compared, strict=True)]
-        notes[0] += " p is a two-tailed paired t-test over seeds."
-    title = f"{protocol_title(results[0].protocol)}: macro F1 against {compared[0][0].against}"
-    return Table(title, header, rows, notes)
-
-
-def protocol_tables(results: Sequence[Result]) -> list[Table]:
-    tables = []
-    for own in by_protocol(results):
-        tables.append(results_table(own))
-        if any(result.differences for result in own):
-            tables.append(differences_table(own))
-    return tables
+        tests = (result.differences["macro_f1"] for result in compared)
+        rows = [[*row, _p(test.p), _p(test.p_holm)] for row, test in zip(rows, tests, strict=True)]
+        rule += (
+            ", and p (Holm) is below 0.05. p is a paired t-test over seeds, and Holm's allows for the number of rows"
+        )
+    if all("auc" in result.differences for result in compared):
+        header += ["in AUC", "its 95% interval"]
+        rows = [[*row, *_difference(result, "auc")] for row, result in zip(rows, compared, strict=True)]
+    title = f"{protocol_title(results[0].protocol)}: macro F1 against {compared[0].against}"
+    return Table(title, header, rows, [f"In points. {rule}.", *dates(results)])
 
 
 def overview_table(results: Sequence[Result]) -> Table:
+    """The best mean first. A head that lacks a protocol has no mean, and comes last."""
     protocols = list(dict.fromkeys(result.protocol for result in results))
-    rows = []
-    for label in dict.fromkeys(result.label for result in results):
-        own = {result.protocol: result for result in results if result.label == label}
-        means = [result.mean("macro_f1") for result in own.values()]
-        mean = f"{100 * sum(means) / len(means):.2f}" if len(own) == len(protocols) else ""
-        rows.append([label, *(percent(own[name], "macro_f1") if name in own else "" for name in protocols), mean])
-    return Table("Macro F1 by protocol", ["head", *map(protocol_title, protocols), "mean"], rows, conditions(results))
+    heads: dict[str, list[Result | None]] = {}
+    for result in results:
+        heads.setdefault(result.label, [None] * len(protocols))[protocols.index(result.protocol)] = result
+    scores = {label: [one.mean("macro_f1") if one else None for one in own] for label, own in heads.items()}
+    means = {label: None if None in own else sum(filter(None, own)) / len(own) for label, own in scores.items()}
+    labels = sorted(heads, key=lambda label: -(means[label] or 0))
+    rows, intervals = [], []
+    for label in labels:
+        mean = "" if (value := means[label]) is None else f"{100 * value:.2f}"
+        rows.append([label, *(percent(one, "macro_f1") if one else "" for one in heads[label]), mean])
+        intervals.append(["", *(span(one.interval("macro_f1") if one else None) for one in heads[label]), ""])
+    best = _best_cells(list(zip(*([*scores[label], means[label]] for label in labels), strict=True)), len(protocols))
+    header = ["head", *map(protocol_title, protocols), "mean"]
+    return Table("Macro F1 by protocol", header, rows, conditions(results), intervals=intervals, best=best)
 
 
-def sweep_tables(study: Study) -> list[Table]:
-    valid, test = ([result for result in study.results if result.split == split] for split in ("valid", "test"))
-    points = results_table(valid, f"Sweep of {valid[0].head}: ")
-    points.header[0] = "settings"
-    points.notes.append(f"Chosen by validation macro F1: {study.chosen}.")
-    return [points, *([results_table(test, "The chosen settings: ")] if test else [])]
+def sweep_points(study: Study) -> list[Result]:
+    return [result for result in study.results if result.split == "valid"]
+
+
+def sweep_title(study: Study) -> str:
+    first, *_ = points = sweep_points(study)
+    fixed = {key: value for key, value in first.overrides.items() if key not in study.varied}
+    values = {key: list(dict.fromkeys(str(point.overrides[key]) for point in points)) for key in study.varied}
+    varied = " and ".join(f"{key} ({in_a_line(of, 10)})" for key, of in values.items())
+    return f"Sweep of {describe(first.head, first.preset, fixed)} over {varied}, under {protocol_title(first.protocol)}"
+
+
+def sweep_choice(study: Study) -> str:
+    if len(tied := best_of(sweep_points(study))) == 1:
+        return f"Chosen by validation macro F1: {study.chosen}."
+    return f"There is no winner: {len(tied)} settings tie in validation macro F1 ({'; '.join(r.label for r in tied)})."
+
+
+def sweep_tables(study: Study, notes: Sequence[str] = ()) -> list[Table]:
+    """`notes` are about the lead of the best point, which a tie does not have."""
+    points, title = sweep_points(study), sweep_title(study)
+    tie = len(best_of(points)) > 1
+    notes = [sweep_choice(study), *([] if tie else notes)]
+    table = scores_table(f"{title}, {points[0].posts:,} valid posts", ranked(points), list(METRIC_TITLES), notes)
+    tables = [table]
+    if test := [result for result in study.results if result.split == "test"]:
+        which = "the first of the tied settings" if tie else "the chosen settings"
+        tables.append(scores_table(f"{title}: {which}, {test[0].posts:,} test posts", test, list(METRIC_TITLES)))
+    return [replace(table, header=["settings", *table.header[1:]]) for table in tables]
+
+
+def _highest(values: Sequence[float | None]) -> list[int]:
+    known = {row: value for row, value in enumerate(values) if value is not None}
+    highest = max(known.values(), default=0)
+    return [row for row, value in known.items() if value > highest - _TIE]
+
+
+def _best_cells(columns: Sequence[Sequence[float | None]], deciding: int) -> set[tuple[int, int]]:
+    """For the columns after the first. Nothing is the best where all are equal, and no row where some tie."""
+    cells = set()
+    for number, values in enumerate(columns):
+        if len(rows := _highest(values)) < sum(value is not None for value in values):
+            cells |= {(row, number + 1) for row in rows}
+            cells |= {(rows[0], 0)} if number == deciding and len(rows) == 1 else set()
+    return cells
+
+
+def _difference(result: Result, metric: str) -> list[str]:
+    difference = result.differences[metric]
+    return [f"{100 * difference.mean:+.2f}", f"{100 * difference.low:+.2f} to {100 * difference.high:+.2f}"]
 
 
 def _p(value: float | None) -> str:

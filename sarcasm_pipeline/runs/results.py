@@ -1,6 +1,5 @@
 """Stored results, from which every table and plot is derived."""
 
-import os
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
@@ -9,7 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from sarcasm_pipeline.core.files import json_digest, read_document, relative_path, write_document
+from sarcasm_pipeline.core.files import json_digest, read_document, write_document
+from sarcasm_pipeline.runs.basis import Basis, loaded_path, stored_path
 
 VERSION = 2
 
@@ -17,11 +17,12 @@ VERSION = 2
 @dataclass(frozen=True)
 class SeedResult:
     seed: int
-    run: str
+    run: str  # Empty under cross-validation, which keeps no models
     predictions: str  # Empty if the run is read-only, so that they could not be stored
     metrics: dict[str, Any]  # `auc` is None for posts of one class, and version 1 lacks it.
     threshold: float = 0.5
     flagged: int | None = None  # How many posts it calls sarcastic. Version 1 does not say.
+    intervals: dict[str, Any] = field(default_factory=dict)  # Each metric's 95% interval, or None
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Difference:
     """One metric of a result, minus that of its reference."""
 
     mean: float
-    low: float  # The 95% interval of a paired bootstrap over posts
+    low: float  # The 95% interval over posts, paired
     high: float
     p: float | None  # A two-tailed paired t-test over seeds, if there are several
     p_holm: float | None = None
@@ -64,6 +65,9 @@ class Result:
     repeated_texts: int = 0  # Further test posts that have the text of such a post, and are not that post
     threshold_support: dict[str, Any] | None = None  # Of a precision target
     warnings: list[str] = field(default_factory=list)
+    sarcastic: int | None = None  # How many of the posts are. Version 1 does not say.
+    folds: int = 0  # Of a cross-validation
+    made: str = ""  # When its study was stored
 
     def has(self, metric: str) -> bool:
         return all(run.metrics.get(metric) is not None for run in self.runs)
@@ -76,11 +80,20 @@ class Result:
             return None
         return float(np.std([run.metrics[metric] for run in self.runs], ddof=1))
 
+    def interval(self, metric: str) -> tuple[float, float] | None:
+        """How far other posts could move a seed's score: the mean of the seeds' 95% intervals."""
+        if not all(seeds := [run.intervals.get(metric) for run in self.runs]):
+            return None
+        low, high = np.mean(np.array(seeds), axis=0).tolist()
+        return low, high
+
     def to_json(self) -> dict[str, Any]:
         metrics = self.runs[0].metrics
         deviations = {metric: self.deviation(metric) for metric in metrics} if len(self.runs) > 1 else None
         means = {metric: self.mean(metric) if self.has(metric) else None for metric in metrics}
-        return {**asdict(self), **means, "seeds": len(self.runs), "std": deviations}
+        intervals = {metric: self.interval(metric) for metric in metrics}
+        fields = {name: value for name, value in asdict(self).items() if name != "made"}
+        return {**fields, **means, "seeds": len(self.runs), "std": deviations, "intervals": intervals}
 
     @classmethod
     def from_json(cls, body: dict[str, Any]) -> Self:
@@ -98,6 +111,7 @@ class Study:
     varied: list[str] = field(default_factory=list)  # A sweep's settings
     chosen: str | None = None  # The label that won a sweep on validation
     made: str = field(default_factory=lambda: datetime.now(UTC).isoformat())
+    basis: Basis = field(default_factory=dict)  # Earlier releases do not say.
 
 
 def describe_support(threshold: float, support: dict[str, Any]) -> str:
@@ -109,7 +123,7 @@ def describe_support(threshold: float, support: dict[str, Any]) -> str:
 
 def save_study(runs: Path, study: Study) -> None:
     """Paths are stored relative to the runs folder. The same study of the same runs replaces itself."""
-    stored = _with_paths(study, lambda path: relative_path(Path(path).resolve(), runs))
+    stored = _with_paths(study, lambda path: stored_path(path, runs))
     digest = json_digest(
         [[run.predictions or [run.run, result.data_digest] for run in result.runs] for result in stored.results]
     )
@@ -121,8 +135,9 @@ def load_studies(runs: Path) -> list[Study]:
     studies = []
     for path in (runs / "results").glob("*.json"):
         body = read_document(path, "results", VERSION)
-        study = Study(**{**body, "results": [Result.from_json(result) for result in body["results"]]})
-        studies.append(_with_paths(study, lambda path: os.path.normpath(runs.resolve() / path)))
+        results = [Result.from_json({**result, "made": body["made"]}) for result in body["results"]]
+        study = Study(**{**body, "results": results})
+        studies.append(_with_paths(study, lambda path: loaded_path(path, runs)))
     return sorted(studies, key=lambda study: study.made)
 
 
@@ -131,11 +146,8 @@ def _with_paths(study: Study, change: Callable[[str], str]) -> Study:
         replace(
             result,
             cache=change(result.cache),
-            runs=[
-                replace(run, run=change(run.run), predictions=run.predictions and change(run.predictions))
-                for run in result.runs
-            ],
+            runs=[replace(run, run=change(run.run), predictions=change(run.predictions)) for run in result.runs],
         )
         for result in study.results
     ]
-    return replace(study, results=results)
+    return replace(study, results=results, basis={change(path): state for path, state in study.basis.items()})

@@ -3,8 +3,8 @@ import pytest
 from scipy import stats
 from sklearn.metrics import f1_score
 
-from sarcasm_pipeline.metrics import bootstrap, outcomes
-from sarcasm_pipeline.studies.statistics import holm, paired_p
+from sarcasm_pipeline.metrics import auc
+from sarcasm_pipeline.metrics.comparison import auc_difference, bootstrap, holm, paired_p
 
 
 def test_the_t_test_is_paired_and_two_tailed():
@@ -24,7 +24,7 @@ def test_the_bootstrap_is_scipys_paired_one():
     labels = random.integers(2, size=300)
     worse = np.where(random.random(300) < 0.3, 1 - labels, labels)
     better = np.where(random.random(300) < 0.2, labels, worse)
-    first, second = (outcomes(labels, said)[:, None] for said in (better, worse))
+    first, second = better[:, None], worse[:, None]
     expected = stats.bootstrap(
         (labels, better, worse),
         lambda y, a, b: f1_score(y, a, average="macro") - f1_score(y, b, average="macro"),
@@ -34,5 +34,16 @@ def test_the_bootstrap_is_scipys_paired_one():
         n_resamples=600,
         rng=random,
     )
-    assert bootstrap(first, second)["macro_f1"] == pytest.approx(tuple(expected.confidence_interval), abs=0.006)
-    assert bootstrap(first, first)["macro_f1"] == (0, 0)
+    assert bootstrap(labels, first, second)["macro_f1"] == pytest.approx(tuple(expected.confidence_interval), abs=0.006)
+    assert bootstrap(labels, first, first)["macro_f1"] == (0, 0)
+
+
+def test_a_difference_in_auc_has_the_interval_that_resampling_gives():
+    random = np.random.default_rng(0)
+    labels = (random.random(400) < 0.3).astype(int)
+    first = random.normal(size=400) + 1.5 * labels
+    second = first + random.normal(size=400)
+    drawn = random.integers(400, size=(800, 400))
+    resampled = [auc(labels[rows], first[rows]) - auc(labels[rows], second[rows]) for rows in drawn]
+    expected = tuple(np.percentile(resampled, [2.5, 97.5]))
+    assert auc_difference(labels, first[:, None], second[:, None]) == pytest.approx(expected, abs=0.006)

@@ -7,8 +7,7 @@ import numpy as np
 from sarcasm_pipeline.core.errors import InputError
 
 THRESHOLD = 0.5
-COMPARED = ("macro_f1", "f1")
-RESAMPLES = 2000
+Z = 1.96  # The half-width of a 95% interval, in standard errors
 _ROUNDING = 1e-6  # Scores nearer than this, in log-odds, are the same score.
 _LEAST_SCALE = 0.01  # In log-odds for each standard deviation of the logits
 
@@ -52,7 +51,7 @@ def measure(labels: np.ndarray, probabilities: np.ndarray, threshold: float = TH
 
 def measure_verdicts(labels: np.ndarray, flagged: np.ndarray, scores: np.ndarray) -> Metrics:
     """For verdicts that no one threshold gives. Average precision and AUC go by `scores`."""
-    _, reached, found = _ranking(labels, scores)
+    _, reached, found = ranking(labels, scores)
     average = np.diff(found, prepend=0) @ (found / reached) / max(found[-1], 1)
     fractions = {**from_counts(outcomes(labels, flagged).sum(0)), "average_precision": average}
     return {**{name: float(value) for name, value in fractions.items()}, "auc": auc(labels, scores)}
@@ -74,39 +73,21 @@ def ranks_within(parts: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
 def auc(labels: np.ndarray, scores: np.ndarray) -> float | None:
     """How often a sarcastic post outscores another post, a tie counting half. None unless there are both."""
-    _, flagged, found = _ranking(labels, scores)
+    _, flagged, found = ranking(labels, scores)
     false = flagged - found
     pairs = found[-1] * false[-1]
     return float(np.trapezoid(np.append(0, found), np.append(0, false)) / pairs) if pairs else None
 
 
-def _ranking(labels: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def ranking(labels: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each distinct score, the highest first, with how many posts reach it, and how many of those are sarcastic."""
     distinct, place = np.unique(scores, return_inverse=True)
     return distinct[::-1], np.bincount(place)[::-1].cumsum(), np.bincount(place, labels)[::-1].cumsum()
 
 
-def bootstrap(first: np.ndarray, second: np.ndarray) -> dict[str, tuple[float, float]]:
-    """95% intervals of first − second, as means over seeds, from `outcomes` of shape [posts, seeds, 4].
-
-    Each resample draws the same posts for both.
-    """
-    posts = len(first)
-    both = np.stack([first, second], axis=1)
-    random = np.random.default_rng(0)
-    drawn = (np.bincount(random.integers(posts, size=posts), minlength=posts) for _ in range(RESAMPLES))
-    metrics = from_counts(np.stack([np.tensordot(times, both, 1) for times in drawn]))  # [resamples, 2, seeds]
-    intervals = {}
-    for metric in COMPARED:
-        means = metrics[metric].mean(2)
-        low, high = np.percentile(means[:, 0] - means[:, 1], [2.5, 97.5])
-        intervals[metric] = float(low), float(high)
-    return intervals
-
-
 def threshold_for(precision: float, labels: np.ndarray, probabilities: np.ndarray) -> float:
     """The threshold that finds the most sarcastic posts among those that reach `precision` on these posts."""
-    scores, flagged, found = _ranking(labels, probabilities)
+    scores, flagged, found = ranking(labels, probabilities)
     if not len(reached := np.flatnonzero(found / flagged >= precision)):
         raise InputError(
             f"No threshold reaches a precision of {precision:g} on the validation posts; the best is "
@@ -123,7 +104,7 @@ def matching_threshold(labels: np.ndarray, probabilities: np.ndarray) -> float:
     Unlike the threshold of the best F1, it does not chase the few posts of a rare class. It lies half-way
     between two scores, and is 0.5 if all posts have the same.
     """
-    scores, flagged, found = _ranking(labels, probabilities)
+    scores, flagged, found = ranking(labels, probabilities)
     above, below = scores[:-1], scores[1:]
     if not len(gaps := np.flatnonzero(above - below > _ROUNDING * above * (1 - below))):
         return THRESHOLD
@@ -131,11 +112,10 @@ def matching_threshold(labels: np.ndarray, probabilities: np.ndarray) -> float:
     return float(above[best] + below[best]) / 2
 
 
-def wilson_interval(hits: int, trials: int) -> tuple[float, float]:
+def wilson_interval(hits: float, trials: float) -> tuple[float, float]:
     """The 95% interval of a share. Unlike the normal one, it stays wide when a few trials all hit."""
-    z = 1.96
-    centre, half = hits + z**2 / 2, z * (hits * (trials - hits) / trials + z**2 / 4) ** 0.5
-    return max(0.0, (centre - half) / (trials + z**2)), min(1.0, (centre + half) / (trials + z**2))
+    centre, half = hits + Z**2 / 2, Z * (hits * (trials - hits) / trials + Z**2 / 4) ** 0.5
+    return max(0.0, (centre - half) / (trials + Z**2)), min(1.0, (centre + half) / (trials + Z**2))
 
 
 def fit_calibration(logits: np.ndarray, labels: np.ndarray, keep_order: bool = False) -> tuple[float, float]:
@@ -153,9 +133,13 @@ def fit_calibration(logits: np.ndarray, labels: np.ndarray, keep_order: bool = F
     return float(fit.coef_[0, 0]) / spread, float(fit.intercept_[0])
 
 
+def tenth_of(probabilities: np.ndarray) -> np.ndarray:
+    return (probabilities * 10).astype(int).clip(max=9)
+
+
 def calibration_bins(labels: np.ndarray, probabilities: np.ndarray) -> list[dict[str, float]]:
     """For each tenth of the scale that has posts, their mean probability and the share that is sarcastic."""
-    tenths = (probabilities * 10).astype(int).clip(max=9)
+    tenths = tenth_of(probabilities)
     return [
         {
             "low": tenth / 10,

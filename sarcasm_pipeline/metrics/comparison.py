@@ -1,0 +1,60 @@
+"""Whether one model is really better than another on the same posts."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sarcasm_pipeline.metrics import Z, from_counts, outcomes, share_below
+from sarcasm_pipeline.metrics.intervals import Interval
+
+COMPARED = ("macro_f1", "f1")
+RESAMPLES = 2000
+
+
+def bootstrap(labels: np.ndarray, first: np.ndarray, second: np.ndarray) -> dict[str, Interval]:
+    """95% intervals of first − second, as means over seeds, from verdicts of shape [posts, seeds].
+
+    Each resample draws the same posts for both.
+    """
+    posts, seeds = first.shape
+    both = outcomes(labels[:, None], np.concatenate([first, second], axis=1))
+    random = np.random.default_rng(0)
+    drawn = (np.bincount(random.integers(posts, size=posts), minlength=posts) for _ in range(RESAMPLES))
+    metrics = from_counts(np.stack([np.tensordot(times, both, 1) for times in drawn]))  # [resamples, all seeds]
+    intervals = {}
+    for metric in COMPARED:
+        low, high = np.percentile(metrics[metric][:, :seeds].mean(1) - metrics[metric][:, seeds:].mean(1), [2.5, 97.5])
+        intervals[metric] = float(low), float(high)
+    return intervals
+
+
+def auc_difference(labels: np.ndarray, first: np.ndarray, second: np.ndarray) -> Interval | None:
+    """DeLong's 95% interval of first − second, from scores of shape [posts, seeds]. It needs two of each class."""
+    if np.bincount(labels, minlength=2).min() < 2:
+        return None
+
+    def places(scores: np.ndarray, label: int) -> np.ndarray:
+        return np.mean([share_below(seed[labels == label], seed[labels != label]) for seed in scores.T], axis=0)
+
+    other, sarcastic = (places(first, label) - places(second, label) for label in (0, 1))
+    half = Z * sum(gains.var(ddof=1) / len(gains) for gains in (other, sarcastic)) ** 0.5
+    return float(sarcastic.mean() - half), float(sarcastic.mean() + half)
+
+
+def paired_p(first: Sequence[float], second: Sequence[float]) -> float | None:
+    """A two-tailed paired t-test. It is undefined for one seed, and when all seeds differ by the same."""
+    if len(first) < 2 or np.ptp(np.subtract(first, second)) < 1e-12:
+        return None
+    from scipy import stats  # It takes a second, which a single head need not wait.
+
+    return float(stats.ttest_rel(first, second).pvalue)
+
+
+def holm(p_values: Sequence[float | None]) -> list[float | None]:
+    """Holm's step-down correction. An undefined test still counts towards the family's size."""
+    corrected: list[float | None] = [None] * len(p_values)
+    ranked = sorted((p, number) for number, p in enumerate(p_values) if p is not None)
+    highest = 0.0
+    for rank, (p, number) in enumerate(ranked):
+        corrected[number] = highest = max(highest, min(1.0, p * (len(p_values) - rank)))
+    return corrected

@@ -1,0 +1,76 @@
+"""What a reader must know to judge a table's figures."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from sarcasm_pipeline.core.views import View
+from sarcasm_pipeline.metrics import THRESHOLD
+from sarcasm_pipeline.runs.results import Result, describe_support
+
+_IMAGE_SOURCES = {
+    "tags": "image tags in place of pictures",
+    "pixels": "pictures",
+    "pixels+tags": "pictures and image tags",
+}
+
+
+def inputs_of(results: Sequence[Result]) -> str:
+    encoders = dict.fromkeys(encoder for result in results for encoder in result.encoders.values())
+    text = ["text"] if any("text" in result.encoders for result in results) else []
+    images = dict.fromkeys(_IMAGE_SOURCES[r.image_source] for r in results if r.image_source != "none")
+    ocr = ["the text inside pictures, where ocr=true"] if any(View.OCR in one.encoders for one in results) else []
+    without = [one.label for one in results if View.CONTEXT not in one.encoders]
+    context = ["context" + f" (not {', '.join(without)})" * bool(without)] if len(without) < len(results) else []
+    return f"frozen {', '.join(encoders)}; {' and '.join([*text, *context, *images, *ocr])}"
+
+
+def conditions(results: Sequence[Result]) -> list[str]:
+    seeds = " or ".join(map(str, sorted({len(result.runs) for result in results})))
+    spread = "1 seed" if seeds == "1" else f"mean ± standard deviation over {seeds} seeds"
+    notes = [" ".join([f"Percent, {spread}. Inputs: {inputs_of(results)}.", *dates(results)])]
+    if any(result.interval("accuracy") for result in results):
+        whose = "its 95% interval" if seeds == "1" else "the mean of its seeds' 95% intervals"
+        notes.append(f"With each score is {whose}: how far it could move on other posts of the same kind.")
+    if any(result.folds for result in results):
+        notes.append(
+            "Each post is scored by a model that was trained and validated on the other folds, with copies and groups "
+            "kept together. AP and AUC rank each post within its fold."
+        )
+    several = len({result.protocol for result in results}) > 1
+    if any(result.sample for result in results):
+        notes.append("A sample (--limit): not comparable with results on all posts.")
+    for result in results:
+        where = f" ({result.protocol})" * several
+        if result.skipped or result.skipped_in_training:
+            notes.append(
+                f"{result.protocol}: skipped for bad pictures: {result.skipped:,} {result.split} posts, "
+                f"and {result.skipped_in_training:,} in training."
+            )
+        if result.threshold_support:
+            notes.append(describe_support(result.threshold, result.threshold_support))
+        elif any(run.threshold != THRESHOLD for run in result.runs):
+            alone = len({run.threshold for one in results for run in one.runs}) == 1 and not result.folds
+            threshold = f"probability {result.threshold:.3g}" if alone else "each run's own threshold"
+            notes.append(f"Sarcastic from {threshold}, as chosen on the validation posts for a rare class.")
+        if result.seen_in_training:
+            notes.append(
+                f"Leak{where}: {result.label} was trained or validated on {result.seen_in_training:,} of these posts."
+            )
+        if result.repeated_texts and result.image_source == "none":
+            notes.append(
+                f"{result.protocol}: {result.repeated_texts:,} posts repeat the text of another post in train or "
+                "valid. A head that reads only text cannot tell them apart."
+            )
+        notes += [f"Warning{where}: {warning}" for warning in result.warnings]
+    return list(dict.fromkeys(notes))
+
+
+def dates(results: Sequence[Result]) -> list[str]:
+    """Of stored results."""
+    made = list(dict.fromkeys(map(date_in_words, sorted(result.made for result in results if result.made))))
+    return [f"Scored from {made[0]} to {made[-1]}."] if made[1:] else [f"Scored on {date}." for date in made]
+
+
+def date_in_words(iso: str) -> str:
+    moment = datetime.fromisoformat(iso)
+    return f"{moment.day} {moment:%B %Y, %H:%M} UTC"

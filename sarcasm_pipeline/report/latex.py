@@ -1,0 +1,108 @@
+"""A table for a paper. It compiles with pdfLaTeX, whatever a user's words hold."""
+
+import re
+import unicodedata
+
+from sarcasm_pipeline.report.tables import Table
+
+FIRST_LINE = r"% Needs \usepackage{booktabs"
+_LONGEST_UNWRAPPED = 40
+_HEADS = {
+    "mmmoe": "MM-MoE",
+    "rclmufn": "RCLMuFN",
+    "linear": "Linear",
+    "text-only": "Text only",
+    "image-only": "Image only",
+    "concat-mlp": "Concat MLP",
+    "late-fusion": "Late fusion",
+    "textcnn": "TextCNN",
+    "bilstm": "Bi-LSTM",
+    "multiview-clip": "Multi-view CLIP",
+}
+_HEAD = re.compile(rf"(?<![\w=./-])({'|'.join(_HEADS)})(?![\w=/-]|\.\w)")
+_ESCAPES = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    **{character: f"${character}$" for character in "<>"},
+    **{character: f"{{{character}}}" for character in "[*"},
+    **dict(
+        zip("\\~^|", [rf"\text{name}{{}}" for name in ("backslash", "asciitilde", "asciicircum", "bar")], strict=True)
+    ),
+    **dict(
+        zip(
+            "±→×αβγλ",
+            [f"$\\{name}$" for name in ("pm", "to", "times", "alpha", "beta", "gamma", "lambda")],
+            strict=True,
+        )
+    ),
+    "–": "--",
+    "—": "---",
+    "−": "$-$",
+    "…": r"\dots{}",
+    "“": "``",
+    "”": "''",
+    "‘": "`",
+    "’": "'",
+    '"': "''",
+}
+_ACCENTED = re.compile("[A-Za-z][\u0300-\u0303\u0308]|[cC]\u0327|[aA]\u030a|[ßæÆøØ]")
+
+
+def to_latex(table: Table, name: str) -> str:
+    """Its label is `tab:name`. The best figures are bold, and a table wider than the page shrinks to fit."""
+    lines = [
+        " & ".join(_text(cell if cell.split()[:1] == ["p"] else cell[:1].upper() + cell[1:]) for cell in table.header)
+    ]
+    for number, row in enumerate(table.rows):
+        cells = [_cell(table, cell, column) for column, cell in enumerate(row)]
+        lines.append(" & ".join(rf"\textbf{{{c}}}" if (number, n) in table.best else c for n, c in enumerate(cells)))
+        if table.intervals and any(table.intervals[number]):
+            lines.append(" & ".join(cell and rf"{{\scriptsize {_text(cell)}}}" for cell in table.intervals[number]))
+    header, *rows = (rf"{line} \\" for line in lines)
+    caption = " ".join([f"{table.title.rstrip('.')}.", *table.notes, *["The best is in bold."] * bool(table.best)])
+    return "\n".join(
+        [
+            f"{FIRST_LINE},graphicx}}.",
+            r"\begin{table}",
+            r"\centering\small",
+            rf"\caption{{{_text(_named(caption) if _of_heads(table) else caption)}}}",
+            rf"\label{{tab:{name}}}",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            rf"\begin{{tabular}}{{{''.join(_column(table, number) for number in range(len(table.header)))}}}",
+            *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
+            r"\end{tabular}}",
+            r"\end{table}",
+            "",
+        ]
+    )
+
+
+def _of_heads(table: Table) -> bool:
+    return table.header[0] in ("head", "method", "settings")
+
+
+def _named(text: str) -> str:
+    """With the heads as papers spell them."""
+    return _HEAD.sub(lambda head: _HEADS[head[0]], text)
+
+
+def _cell(table: Table, cell: str, column: int) -> str:
+    if column in table.figures:
+        return _text(re.sub(r"-(?=\d)", "−", cell))
+    return _text(_named(cell) if column == 0 and _of_heads(table) else cell)
+
+
+def _column(table: Table, number: int) -> str:
+    if number in table.figures:
+        return "r"
+    return r"p{0.38\linewidth}" if any(len(row[number]) > _LONGEST_UNWRAPPED for row in table.rows) else "l"
+
+
+def _text(cell: str) -> str:
+    """A character that pdfLaTeX has no glyph for, such as an emoji, is given by its code point."""
+
+    def escaped(character: str) -> str:
+        if " " <= character <= "~" or _ACCENTED.fullmatch(unicodedata.normalize("NFD", character)):
+            return _ESCAPES.get(character, character)
+        return _ESCAPES.get(character, f"{{[}}U+{ord(character):04X}]")
+
+    return "".join(map(escaped, " ".join(cell.split())))

@@ -1,0 +1,78 @@
+"""The report's opening: what a reader came to learn, in sentences."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from sarcasm_pipeline.core.protocols import protocol_title
+from sarcasm_pipeline.core.wording import in_a_line
+from sarcasm_pipeline.report.ranking import Lead
+from sarcasm_pipeline.report.selection import Outdated
+from sarcasm_pipeline.report.tables import best_of, sweep_choice, sweep_title
+from sarcasm_pipeline.runs.audits import Audit
+from sarcasm_pipeline.runs.results import Result, Study
+
+_MOST_SWEEPS = 3
+
+
+@dataclass(frozen=True)
+class Sentence:
+    text: str
+    warning: bool = False
+
+
+def outdated_summary(outdated: Sequence[Outdated]) -> Iterator[Sentence]:
+    """Only of what has not been measured again since."""
+    if names := list(dict.fromkeys(one.name for one in outdated if not one.replaced)):
+        yield Sentence(
+            f"Out of date, and left out: {in_a_line(names, 5)}. The posts, labels or models have changed since. "
+            "Run those commands again for current figures.",
+            warning=True,
+        )
+
+
+def results_summary(groups: Sequence[Sequence[Result]], leads: Sequence[Lead | None]) -> Iterator[Sentence]:
+    for group, lead in zip(groups, leads, strict=True):
+        first, *tied = best = best_of(group)
+        sample = "a sample of " * first.sample
+        posts = f"On {sample}{first.posts:,} {first.split} posts of {protocol_title(first.protocol)}"
+        score = f"a macro F1 of {100 * first.mean('macro_f1'):.2f}"
+        if tied:
+            yield Sentence(f"{posts}, no head is the best: {in_a_line([one.label for one in best])} tie at {score}.")
+        else:
+            if interval := first.interval("macro_f1"):
+                score += f" (95% interval: {100 * interval[0]:.1f} to {100 * interval[1]:.1f})"
+            claim = f"the best of {len(group)} heads is {first.label}, with" if group[1:] else f"{first.label} has"
+            yield Sentence(f"{posts}, {claim} {score}. {lead.in_words() if lead else ''}".strip())
+    warnings = []
+    for result in (best_of(group)[0] for group in groups):
+        leak = (
+            f"{result.label} was trained or validated on {result.seen_in_training:,} of the posts, which flatters it."
+        )
+        warnings += [(result.protocol, text) for text in [*[leak] * bool(result.seen_in_training), *result.warnings]]
+    for text in dict.fromkeys(text for _, text in warnings):
+        protocols = dict.fromkeys(protocol for protocol, same in warnings if same == text)
+        yield Sentence(f"{', '.join(protocols)}: {text}", warning=True)
+
+
+def ablations_summary(studies: Sequence[Study]) -> Iterator[Sentence]:
+    for study in studies:
+        whole, *rows = study.results
+        worse = [row.label for row in rows if row.differences["macro_f1"].high < 0]
+        found = f"these score lower, with an interval below 0: {in_a_line(worse)}" if worse else "none is clearly worse"
+        yield Sentence(f"Of {len(rows)} ablations of {whole.label} under {whole.protocol}, {found}.")
+
+
+def sweeps_summary(studies: Sequence[Study]) -> Iterator[Sentence]:
+    if len(studies) > _MOST_SWEEPS:
+        yield Sentence(f"There are {len(studies)} sweeps. Each one's table says what it chose, and how surely.")
+    else:
+        yield from (Sentence(f"{sweep_title(study)}. {sweep_choice(study)}") for study in studies)
+
+
+def audits_summary(audits: Sequence[Audit]) -> Iterator[Sentence]:
+    if not audits:
+        yield Sentence("No audit is at hand. `sarc audit` looks for leaks and shortcuts that could flatter a score.")
+    for audit in audits:
+        checks = list(dict.fromkeys(finding.check for finding in audit.findings))
+        unchecked = "" if audit.basis else " It is from an earlier release, and may be out of date."
+        yield Sentence(audit.verdict + (f" Look at: {in_a_line(checks)}." if checks else "") + unchecked, bool(checks))

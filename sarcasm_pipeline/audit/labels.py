@@ -46,7 +46,9 @@ def wrong_labels(cache: Cache, device: torch.device) -> WrongLabels | None:
     sides = {stream.side for stream in cache.streams}
     head = "concat-mlp" if {"text", "image"} <= sides else "text-only" if "text" in sides else "image-only"
     scored = out_of_fold(Recipe(find_head(head), overrides={"context": False}), cache, folds, device)
-    posts, labels, logits = [cache.dataset.posts[row] for row in scored.rows], scored.labels, scored.logits
+    posts, labels, logits = [cache.dataset.posts[row] for row in scored.rows], scored.labels, scored.logits.copy()
+    for own in (scored.folds == number for number in range(FOLDS)):  # Each fold's model has a scale of its own.
+        logits[own] = (logits[own] - logits[own].mean()) / (logits[own].std() or 1)
     scale, bias = fit_calibration(logits, labels)
     probabilities = expit(max(scale, 0) * logits + bias)
     own = np.where(labels, probabilities, 1 - probabilities)

@@ -10,7 +10,11 @@ from sarcasm_pipeline.cli.output import Reply, command
 
 @command("audit")
 @click.option("--cache", type=options.PATH, help="Audit this dataset or, with --run, score the run on it.")
-@click.option("--run", type=options.PATH, help="Audit this run, by default on the cache that it was trained on.")
+@click.option(
+    "--run",
+    metavar="RUN",
+    help="Audit this run, `ready` or a Hugging Face id; by default on the cache that it was trained on.",
+)
 @click.option(
     "--split", type=click.Choice(["valid", "test"], case_sensitive=False), help="With --run.  [default: test]"
 )
@@ -20,7 +24,7 @@ from sarcasm_pipeline.cli.output import Reply, command
 @options.runs_dir
 def audit(
     cache: Path | None,
-    run: Path | None,
+    run: str | None,
     split: str | None,
     head: str | None,
     device: str | None,
@@ -33,11 +37,12 @@ def audit(
     from sarcasm_pipeline.report.audits import audit_tables, finding_lines
     from sarcasm_pipeline.runs.audits import save_audit
     from sarcasm_pipeline.runs.folder import Run
+    from sarcasm_pipeline.runs.locate import locate_run
 
     if run:
         from sarcasm_pipeline.audit.model import audit_run
 
-        done = audit_run(Run(run), cache, cache_dir, split or "test", head, device)
+        done = audit_run(Run(locate_run(run)), cache, cache_dir, split or "test", head, device)
     else:
         from sarcasm_pipeline.audit.dataset import audit_dataset
 

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from sarcasm_pipeline.cli import options
+from sarcasm_pipeline.cli import options, study_flags
 from sarcasm_pipeline.cli.output import Reply, command
 from sarcasm_pipeline.core.posts import SPLITS
 
 if TYPE_CHECKING:
     from sarcasm_pipeline.runs.results import Result
     from sarcasm_pipeline.studies.requests import Choices
+    from sarcasm_pipeline.studies.tracking import Tracker
     from sarcasm_pipeline.training.train import Workspace
     from sarcasm_pipeline.workers.executor import Executor
 
@@ -21,7 +22,7 @@ _report_folder = click.option("--out", type=options.FOLDER, default="report", he
 
 
 @command("eval")
-@options.protocol
+@study_flags.protocol
 @click.option(
     "--head",
     "heads",
@@ -31,26 +32,36 @@ _report_folder = click.option("--out", type=options.FOLDER, default="report", he
 )
 @options.seeds(default=1)
 @click.option(
-    "--run", "runs", multiple=True, type=options.PATH, help="Score this run on --cache. Repeat for an ensemble."
+    "--folds", type=click.IntRange(2, 100), metavar="K", help="Cross-validate on all labelled posts of --cache."
+)
+@click.option(
+    "--run",
+    "runs",
+    multiple=True,
+    metavar="RUN",
+    help="Score this run, `ready` or a Hugging Face id on each --cache. Repeat for an ensemble.",
 )
 @options.precision_target
 @click.option("--split", type=click.Choice(SPLITS, case_sensitive=False), default="test", help="With --run.")
+@study_flags.track
 @options.training
 @options.workers
 def evaluate(
     names: tuple[str, ...],
-    cache: Path | None,
+    caches: list[Path],
     cache_dir: Path,
     heads: tuple[str, ...],
     seeds: int,
-    runs: tuple[Path, ...],
+    folds: int | None,
+    runs: tuple[str, ...],
     precision_target: float | None,
     split: str,
+    track: Path | None,
     choices: "Choices",
     workspace: "Workspace",
     executor: "Executor",
 ) -> Reply:
-    """Score heads under a protocol, or one run on a cache.
+    """Score heads under a protocol, or a finished run on caches.
 
     Without --head, a protocol follows the latest `sarc train`: its head, preset, settings and seed. Runs
     that match are reused, and missing ones are trained. Heads are sorted by macro F1. The best is compared with
@@ -58,15 +69,21 @@ def evaluate(
     """
     from sarcasm_pipeline.studies.evaluation import Evaluator
     from sarcasm_pipeline.studies.experiments import compare, score_runs
+    from sarcasm_pipeline.studies.folds import cross_validate
     from sarcasm_pipeline.studies.requests import Choices, recipes_to_compare
 
+    tracker = study_flags.tracker(track)
     if runs:
-        if cache is None:
+        if not caches:
             raise click.UsageError("--run needs --cache FILE: the posts to score.")
-        if names or seeds > 1 or len(heads) > 1 or choices != Choices() or executor.remote:
-            raise click.UsageError("--run scores finished runs. Leave out --protocol, --seeds, --workers and settings.")
-        return _results([score_runs(runs, cache, split, heads[0] if heads else None, precision_target, workspace)])
-    protocols = options.protocols(names, cache, cache_dir)
+        if names or folds or seeds > 1 or len(heads) > 1 or choices != Choices() or executor.remote:
+            raise click.UsageError(
+                "--run scores finished runs. Leave out --protocol, --folds, --seeds, --workers and settings."
+            )
+        head = heads[0] if heads else None
+        results = [score_runs(runs, cache, split, head, precision_target, workspace) for cache in caches]
+        return _by_cache(_tracked(results, tracker)) if caches[1:] else _results(_tracked(results, tracker))
+    protocols = study_flags.protocols(names, caches, cache_dir)
     if split != "test":
         raise click.UsageError("--split goes with --run. To compare on validation posts, use `sarc sweep`.")
     if precision_target:
@@ -74,22 +91,34 @@ def evaluate(
             "--precision-target goes with --run DIR --cache FILE. Protocols use each run's own threshold."
         )
     recipes, first = recipes_to_compare(heads, choices, workspace)
-    with Evaluator(workspace, range(first, first + seeds), executor) as evaluator:
-        return _results(compare(evaluator, recipes, protocols))
+    numbers = range(first, first + seeds)
+    if not folds:
+        with Evaluator(workspace, numbers, executor, tracker) as evaluator:
+            return _results(compare(evaluator, recipes, protocols))
+    if executor.remote or any(protocol.train != protocol.test for protocol in protocols):
+        raise click.UsageError(
+            "--folds divides the posts of one cache, on this machine. Give --cache, and no --workers."
+        )
+    results = [
+        one for protocol in protocols for one in cross_validate(recipes, protocol.train, folds, numbers, workspace)
+    ]
+    return _results(_tracked(results, tracker))
 
 
 @command("ablate")
 @_one_head
-@options.protocol
+@study_flags.protocol
 @options.seeds(default=3)
+@study_flags.track
 @options.training
 @options.workers
 def ablate(
     head: str,
     names: tuple[str, ...],
-    cache: Path | None,
+    caches: list[Path],
     cache_dir: Path,
     seeds: int,
+    track: Path | None,
     choices: "Choices",
     workspace: "Workspace",
     executor: "Executor",
@@ -98,8 +127,8 @@ def ablate(
     from sarcasm_pipeline.studies.evaluation import Evaluator
     from sarcasm_pipeline.studies.experiments import ablate
 
-    protocols = options.protocols(names, cache, cache_dir)
-    with Evaluator(workspace, range(seeds), executor) as evaluator:
+    protocols = study_flags.protocols(names, caches, cache_dir)
+    with Evaluator(workspace, range(seeds), executor, study_flags.tracker(track)) as evaluator:
         return _results(ablate(evaluator, choices.recipe(head), protocols), ablation=True)
 
 
@@ -113,19 +142,21 @@ def ablate(
     metavar="KEY=A,B,…",
     help="A setting and its values. Repeat for a grid.",
 )
-@options.protocol
+@study_flags.protocol
 @options.seeds(default=1)
 @click.option("--test", is_flag=True, help="Then score the winner, and it alone, on the test posts.")
+@study_flags.track
 @options.training
 @options.workers
 def sweep(
     head: str,
     vary: dict[str, str],
     names: tuple[str, ...],
-    cache: Path | None,
+    caches: list[Path],
     cache_dir: Path,
     seeds: int,
     test: bool,
+    track: Path | None,
     choices: "Choices",
     workspace: "Workspace",
     executor: "Executor",
@@ -136,11 +167,11 @@ def sweep(
     from sarcasm_pipeline.studies.evaluation import Evaluator
     from sarcasm_pipeline.studies.experiments import sweep
 
-    protocol, *more = options.protocols(names, cache, cache_dir)
+    protocol, *more = study_flags.protocols(names, caches, cache_dir)
     if more:
-        raise click.UsageError("A sweep chooses on one validation split. Give one --protocol.")
+        raise click.UsageError("A sweep chooses on one validation split. Give one --protocol or --cache.")
     values = {key: listed.split(",") for key, listed in vary.items()}
-    with Evaluator(workspace, range(seeds), executor) as evaluator:
+    with Evaluator(workspace, range(seeds), executor, study_flags.tracker(track)) as evaluator:
         study = sweep(evaluator, choices.recipe(head), protocol, values, test)
     lead, best = lead_of(points := sweep_points(study)), [one.label for one in best_of(points)]
     choice = {"chosen": study.chosen, "tied": best if best[1:] else [], "leads": [lead.to_json()] if lead else []}
@@ -153,6 +184,7 @@ def sweep(
 @options.seeds(default=10)
 @click.option("--pooled-only", is_flag=True, help="Leave out the baselines that need token features.")
 @_report_folder
+@study_flags.track
 @options.training
 @options.workers
 def reproduce(
@@ -160,6 +192,7 @@ def reproduce(
     seeds: int,
     pooled_only: bool,
     out: Path,
+    track: Path | None,
     choices: "Choices",
     workspace: "Workspace",
     executor: "Executor",
@@ -173,7 +206,7 @@ def reproduce(
     from sarcasm_pipeline.studies.evaluation import Evaluator
     from sarcasm_pipeline.studies.reproduce import reproduce
 
-    with Evaluator(workspace, range(seeds), executor) as evaluator:
+    with Evaluator(workspace, range(seeds), executor, study_flags.tracker(track)) as evaluator:
         results = reproduce(evaluator, choices, cache_dir, token_heads=not pooled_only)
     page = str(write_report(workspace.runs, out)[0])
     document = {"results": [one.to_json() for one in results], "report": page}
@@ -189,6 +222,19 @@ def report(runs_dir: Path, out: Path) -> Reply:
 
     page, *tables = map(str, write_report(runs_dir, out))
     return Reply({"report": page, "tables": tables}, [page, f"Its tables are in {out / 'tables'}"])
+
+
+def _tracked(results: "Sequence[Result]", tracker: "Tracker | None") -> "Sequence[Result]":
+    if tracker:
+        for result in results:
+            tracker.log_result(result)
+    return results
+
+
+def _by_cache(results: "Sequence[Result]") -> Reply:
+    from sarcasm_pipeline.report.tables import caches_table
+
+    return Reply({"results": [one.to_json() for one in results], "leads": []}, [caches_table(results).flat()])
 
 
 def _results(results: "Sequence[Result]", ablation: bool = False) -> Reply:

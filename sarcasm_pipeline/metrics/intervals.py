@@ -32,7 +32,7 @@ def intervals(labels: np.ndarray, flagged: np.ndarray, scores: np.ndarray) -> di
         "precision": share(tp, fp),
         "recall": share(tp, fn),
         "f1": overlap and (2 * overlap[0] / (1 + overlap[0]), 2 * overlap[1] / (1 + overlap[1])),
-        "macro_f1": _macro_f1(counts),
+        "macro_f1": _macro_f1(counts) if both else None,
         "average_precision": _average_precision(labels, scores) if both else None,
         "auc": _auc(labels, scores) if both else None,
     }

@@ -137,7 +137,7 @@ def _run(measures: dict[str, Any]) -> Iterator[Table]:
             + f" Fewer than {FEWEST_GROUPS} groups are too few to tell." * (pairs["groups"] < FEWEST_GROUPS)
         ]
         header = ["groups", "count", "percent where the sarcastic post scores higher"]
-        yield Table("Topic or sarcasm?", header, rows, notes, intervals=[["", "", span((pairs["low"], pairs["high"]))]])
+        yield Table("Topic or sarcasm", header, rows, notes, intervals=[["", "", span((pairs["low"], pairs["high"]))]])
     rows = [[s["name"], f"{s['posts']:,}", _percent(s["sarcastic"], 0), *_scores(s)] for s in measures["slices"]]
     header = ["slice", "posts", "percent sarcastic", "accuracy", "macro F1", "AUC"]
     yield Table("Slices", header, rows, intervals=[["", "", "", *_spans(one)] for one in measures["slices"]])

@@ -103,6 +103,6 @@ def _text(cell: str) -> str:
     def escaped(character: str) -> str:
         if " " <= character <= "~" or _ACCENTED.fullmatch(unicodedata.normalize("NFD", character)):
             return _ESCAPES.get(character, character)
-        return _ESCAPES.get(character, f"{{[}}U+{ord(character):04X}]")
+        return _ESCAPES.get(character, f"{{[}}U+{ord(character):04X}]\\allowbreak{{}}")
 
     return "".join(map(escaped, " ".join(cell.split())))

@@ -31,7 +31,8 @@ class Lead:
     def holds(self) -> bool:
         return self.difference.low > 0 and (self.difference.p is None or self.difference.p < SIGNIFICANCE)
 
-    def in_words(self) -> str:
+    def in_words(self, best: str = "") -> str:
+        """`best` is what to call the best, in place of its name."""
         mean, low, high, p = (getattr(self.difference, name) for name in ("mean", "low", "high", "p"))
         if len(best_of([self.best, self.second])) > 1:
             return f"{self.best.label} and {self.second.label} tie in macro F1."
@@ -42,8 +43,8 @@ class Lead:
         elif self.seeds > 1:
             verdict = "The lead holds."
         else:
-            verdict = "The lead holds for these trained models. To see whether it outlasts retraining, add --seeds 3."
-        return f"{self.best.label} is ahead of the second, {self.second.label}, by {figures}. {verdict}"
+            verdict = "The lead holds, but for one seed only: more --seeds would show whether it lasts."
+        return f"{best or self.best.label} is ahead of the second, {self.second.label}, by {figures}. {verdict}"
 
     def to_json(self) -> dict[str, Any]:
         names = {"protocol": self.best.protocol, "best": self.best.label, "second": self.second.label}

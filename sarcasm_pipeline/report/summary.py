@@ -18,6 +18,7 @@ _MOST_SWEEPS = 3
 class Sentence:
     text: str
     warning: bool = False
+    answer: str = ""  # Stands before `text`, in bold
 
 
 def outdated_summary(outdated: Sequence[Outdated]) -> Iterator[Sentence]:
@@ -33,16 +34,20 @@ def outdated_summary(outdated: Sequence[Outdated]) -> Iterator[Sentence]:
 def results_summary(groups: Sequence[Sequence[Result]], leads: Sequence[Lead | None]) -> Iterator[Sentence]:
     for group, lead in zip(groups, leads, strict=True):
         first, *tied = best = best_of(group)
-        sample = "a sample of " * first.sample
-        posts = f"On {sample}{first.posts:,} {first.split} posts of {protocol_title(first.protocol)}"
-        score = f"a macro F1 of {100 * first.mean('macro_f1'):.2f}"
+        where, posts = (
+            protocol_title(first.protocol),
+            f"{'a sample of ' * first.sample}{first.posts:,} {first.split} posts",
+        )
+        score = f"{100 * first.mean('macro_f1'):.2f}"
         if tied:
-            yield Sentence(f"{posts}, no head is the best: {in_a_line([one.label for one in best])} tie at {score}.")
-        else:
-            if interval := first.interval("macro_f1"):
-                score += f" (95% interval: {100 * interval[0]:.1f} to {100 * interval[1]:.1f})"
-            claim = f"the best of {len(group)} heads is {first.label}, with" if group[1:] else f"{first.label} has"
-            yield Sentence(f"{posts}, {claim} {score}. {lead.in_words() if lead else ''}".strip())
+            text = f"{in_a_line([one.label for one in best])} tie at a macro F1 of {score}, on {posts}."
+            yield Sentence(text, answer=f"On {where}, no head is the best.")
+            continue
+        if interval := first.interval("macro_f1"):
+            score += f" (95% interval: {100 * interval[0]:.1f} to {100 * interval[1]:.1f})"
+        claim = f"is the best of {len(group)} heads" if group[1:] else "is the only head scored"
+        text = f"Its macro F1 is {score}, on {posts}. {lead.in_words('It') if lead else ''}"
+        yield Sentence(text.strip(), answer=f"On {where}, {first.label} {claim}.")
     warnings = []
     for result in (best_of(group)[0] for group in groups):
         leak = (
@@ -75,4 +80,5 @@ def audits_summary(audits: Sequence[Audit]) -> Iterator[Sentence]:
     for audit in audits:
         checks = list(dict.fromkeys(finding.check for finding in audit.findings))
         unchecked = "" if audit.basis else " It is from an earlier release, and may be out of date."
-        yield Sentence(audit.verdict + (f" Look at: {in_a_line(checks)}." if checks else "") + unchecked, bool(checks))
+        found = f"It flagged: {in_a_line(checks)}. The section Audits says what to do." if checks else ""
+        yield Sentence((found + unchecked).strip(), bool(checks), audit.verdict)

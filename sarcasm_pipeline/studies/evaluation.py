@@ -17,11 +17,13 @@ from sarcasm_pipeline.core.streams import Stream
 from sarcasm_pipeline.core.wording import describe
 from sarcasm_pipeline.encoders.tuning import TunedBlocks
 from sarcasm_pipeline.extraction.extend import extend_cache
+from sarcasm_pipeline.runs.basis import Basis, State, posts_state
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.record import RunRecord
 from sarcasm_pipeline.runs.results import Result
 from sarcasm_pipeline.studies.caveats import note_unlabelled, source_warnings
 from sarcasm_pipeline.studies.results import seeds_result, with_warnings
+from sarcasm_pipeline.studies.tracking import Tracker
 from sarcasm_pipeline.training.examples import split_rows
 from sarcasm_pipeline.training.plan import Plan
 from sarcasm_pipeline.training.recipe import Recipe
@@ -36,12 +38,20 @@ from sarcasm_pipeline.workers.processes import ProcessExecutor
 class Evaluator:
     """For the same seeds throughout. Use it in `with`: until that ends, `prune` leaves its caches' shards alone."""
 
-    def __init__(self, workspace: Workspace, seeds: Sequence[int], executor: Executor | None = None) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        seeds: Sequence[int],
+        executor: Executor | None = None,
+        tracker: Tracker | None = None,
+    ) -> None:
+        self._tracker = tracker
         self.workspace, self.seeds, self._executor = workspace, seeds, executor or Executor()
         self._device = head_device(workspace.device)
         self._planner = Planner()
         self._ready: dict[str, Run] = {}  # By identity
         self._warnings: dict[Path, list[str]] = {}  # By cache
+        self._states: dict[Path, State] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -77,12 +87,19 @@ class Evaluator:
         # A reused run may have been asked for in other words than these.
         label = label or describe(recipe.head.name, recipe.preset, recipe.overrides)
         result = replace(result, preset=recipe.preset, overrides=dict(recipe.overrides), label=label)
+        if self._tracker:
+            self._tracker.log_result(result)
         return with_warnings(result, [*self._warnings[protocol.train], *self._warnings[path]])
+
+    def basis(self, protocol: Protocol) -> Basis:
+        """Of a protocol that has been prepared. A sweep may not have opened its test cache."""
+        return {str(path): self._states[path] for path in (protocol.train, protocol.test) if path in self._states}
 
     def _check_caches(self) -> None:
         for path, cache in self._planner.caches.items():
             if path not in self._warnings:
                 note_unlabelled(cache)
+                self._states[path] = posts_state(cache.dataset.posts)
                 self._warnings[path] = source_warnings(cache)
                 for warning in self._warnings[path]:  # Now, and not only with the results an hour later
                     note(f"Warning: {warning}")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,9 @@ from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.protocols import Protocol
 from sarcasm_pipeline.core.wording import assignments
 from sarcasm_pipeline.extraction.extend import extend_cache
+from sarcasm_pipeline.runs.basis import posts_state, run_state
 from sarcasm_pipeline.runs.folder import Run
+from sarcasm_pipeline.runs.locate import locate_run
 from sarcasm_pipeline.runs.results import Result, Study, save_study
 from sarcasm_pipeline.store.leases import leased_cache
 from sarcasm_pipeline.studies.caveats import source_warnings
@@ -30,7 +33,7 @@ MOST_SWEEP_POINTS = 1000
 
 
 def score_runs(
-    paths: Sequence[Path],
+    named: Sequence[str | Path],
     cache: Path,
     split: str,
     head: str | None,
@@ -43,19 +46,26 @@ def score_runs(
     With a `workspace`, a single run's test result at its own threshold is stored for the report. Without one, `device`
     says what computes.
     """
-    if not (runs := [Run(path) for path in paths]):
+    if not (runs := [Run(locate_run(name)) for name in named]):
         raise InputError("Give one run or more.")
     threshold, heads = choose_threshold(runs, precision_target), named_heads(runs, head)
     where = workspace or Workspace(device=device)
+    own = [run.path == Path(name).expanduser() for run, name in zip(runs, named, strict=True)]
+    # Nothing is written into the package or the hub's cache: predictions name the user's posts.
+    elsewhere = (workspace and workspace.runs / "scored" / run.outcome().weights_sha256[:12] for run in runs)
+    folders = [run.path if is_own else other for run, is_own, other in zip(runs, own, elsewhere, strict=True)]
     with leased_cache(cache) as cached:
         split_rows(cached, split)
         for run in runs:
             streams = [one.stream for one in same_inputs(cached, run.record(), split)]
             extend_cache(cached, streams, Executor(), where.device, run.tunings())
-        result = with_warnings(ensemble_result(runs, heads, threshold, cached, split, where), source_warnings(cached))
+        result = ensemble_result(runs, folders, heads, threshold, cached, split, where)
+    result = with_warnings(replace(result, label=str(named[0])) if own == [False] else result, source_warnings(cached))
     if workspace and split == "test" and len(runs) == 1 and precision_target is None:
         try:
-            save_study(workspace.runs, Study("comparison", [result]))
+            weights = {str(runs[0].path): run_state(runs[0].outcome().weights_sha256)}
+            basis = {str(cache): posts_state(cached.dataset.posts), **weights}
+            save_study(workspace.runs, Study("comparison", [result], basis=basis))
         except OSError as error:
             if not read_only(error):
                 raise
@@ -92,7 +102,7 @@ def sweep(
     chosen = max(results, key=lambda result: result.mean("macro_f1")).label
     if test:
         results.append(evaluator.evaluate(recipes[chosen], protocol, "test", chosen))
-    study = Study("sweep", results, varied=list(points[0]), chosen=chosen)
+    study = Study("sweep", results, varied=list(points[0]), chosen=chosen, basis=evaluator.basis(protocol))
     save_study(evaluator.workspace.runs, study)
     return study
 
@@ -104,6 +114,6 @@ def _tabulate(
     results = []
     for protocol in protocols:
         table = against_first([evaluator.evaluate(recipe, protocol, label=label) for label, recipe in rows])
-        save_study(evaluator.workspace.runs, Study(kind, table))
+        save_study(evaluator.workspace.runs, Study(kind, table, basis=evaluator.basis(protocol)))
         results += table
     return results

@@ -15,11 +15,12 @@ from sarcasm_pipeline.store.index import Cache
 from sarcasm_pipeline.training.contract import check_head
 from sarcasm_pipeline.training.examples import load_examples, require_labels
 from sarcasm_pipeline.training.loop import Trainer, reproducibly
-from sarcasm_pipeline.training.model import Model
 from sarcasm_pipeline.training.plan import Plan, make_plan
 from sarcasm_pipeline.training.recipe import Recipe
 from sarcasm_pipeline.training.splits import predict, score
 from sarcasm_pipeline.training.thresholds import own_threshold
+from sarcasm_pipeline.training.train import new_model
+from sarcasm_pipeline.training.tuning import BlocksMaker
 
 _VALID_PARTS = 7  # One of so many parts of the posts outside a fold chooses its epoch and threshold.
 
@@ -90,9 +91,15 @@ def make_folds(cache: Cache, count: int, rows: np.ndarray | None = None) -> list
 
 
 def out_of_fold(
-    recipe: Recipe, cache: Cache, folds: Sequence[Fold], device: torch.device, seed: int = 0, memory: int | None = None
+    recipe: Recipe,
+    cache: Cache,
+    folds: Sequence[Fold],
+    device: torch.device,
+    seed: int = 0,
+    memory: int | None = None,
+    blocks: BlocksMaker | None = None,
 ) -> OutOfFold:
-    """Nothing is stored. The cache must have the streams that the recipe reads."""
+    """Nothing is stored. The cache must have the streams that the recipe reads, and one that tunes needs `blocks`."""
     columns = []
     for number, fold in enumerate(folds):
         note(f"Cross-validating {recipe.head.name} on {device}: fold {number + 1} of {len(folds)}")
@@ -101,7 +108,7 @@ def out_of_fold(
         splits = [fold.train, fold.valid, fold.test]
         train, valid, test = load_examples(cache, inputs, splits, device, memory, settings.cue_free_share > 0)
         with reproducibly(seed, device):
-            model = Model(recipe.head.type, inputs, settings).to(device)
+            model = new_model(plan, device, blocks)
             Trainer(model, settings, seed).fit(train, valid)
             if recipe.head.code:
                 check_head(model, valid)

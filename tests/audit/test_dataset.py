@@ -42,6 +42,7 @@ def audit(bert, monkeypatch):
 
 
 def checks(audited):
+    assert all(finding["next_step"] and finding["ids"] for finding in audited["findings"])
     return {finding["check"] for finding in audited["findings"]}
 
 
@@ -90,6 +91,9 @@ def test_planted_copies_are_found(audit, clean):
     assert counts == {("post", False): (1, 1, True), ("text", False): (13, 1, True), ("text", True): (20, 0, True)}
     assert checks(audited) == {"duplicates", "near duplicates", "conflicting labels"}
     assert audited["conflicts"][0]["examples"] == [[train[0]["id"], test[0]["id"]]]
+    ids = {finding["check"]: finding["ids"] for finding in audited["findings"]}
+    assert ids["near duplicates"] == [row["id"] for row in test[13:33]]
+    assert ids["conflicting labels"] == [train[0]["id"], test[0]["id"]]
 
 
 def test_flipped_labels_and_telling_tokens_are_listed_and_join_the_report(audit, clean):
@@ -103,7 +107,8 @@ def test_flipped_labels_and_telling_tokens_are_listed_and_join_the_report(audit,
     leading = {token["kind"]: token for token in reversed(audited["tokens"])}
     assert (leading["word"]["token"], leading["hashtag"]["token"]) == ("<script>", "#awful")
     assert leading["word"]["z"] > 4 and leading["hashtag"]["z"] < -4
-    assert audited["verdict"] in sarc("audit", "--cache", "cache/posts.h5").stdout
+    shown, first = sarc("audit", "--cache", "cache/posts.h5").stdout, audited["findings"][0]
+    assert all(text in shown for text in (audited["verdict"], first["next_step"], ", ".join(first["ids"][:3])))
     assert len(list(Path("runs/audits").iterdir())) == 1
     page = Path(sarc_json("report")["report"]).read_text()
     assert ">Audits</h2>" in page and "&lt;script&gt;" in page and "<script>" not in page

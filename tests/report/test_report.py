@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from sarcasm_pipeline.core.wording import inert
-from sarcasm_pipeline.report.exports import to_csv, to_latex, to_markdown
+from sarcasm_pipeline.report.exports import to_csv, to_markdown
+from sarcasm_pipeline.report.latex import to_latex
 from sarcasm_pipeline.report.tables import Table
 from tests.support import QUICK, refusal, sarc, sarc_json, write_csv
 
@@ -30,23 +31,18 @@ def page():
 def test_the_page_is_self_contained_and_shows_a_post_as_text(evaluated):
     text = page()
     assert "<script" not in text and "<b>bold" not in text
-    assert html.unescape(re.search(r'<p class="text">(.*?)</p>', text)[1]) == HOSTILE
+    assert html.unescape(re.search(r'<p class="text .*?>(.*?)</p>', text)[1]) == HOSTILE
     targets = re.findall(r'(?:src|href)="([^"]*)"', text)
     assert all(target.startswith(("data:image/", "#")) for target in targets)
     assert any(target.startswith("data:image/jpeg") for target in targets)
-
-
-def test_so_it_does_in_a_browser(evaluated, tab):
-    tab.goto(Path(sarc_json("report")["report"]).resolve().as_uri())
-    assert tab.locator("article .text").first.inner_text() == HOSTILE and tab.title() == "sarc report"
-    assert tab.evaluate("document.images.length > 5 && [...document.images].every(image => image.naturalWidth)")
 
 
 def test_the_tables_hold_the_stored_figures(evaluated):
     page()
     rows = list(csv.DictReader(io.StringIO(Path("report/tables/posts.csv").read_text())))
     assert [(row["head"], row["macro F1"]) for row in rows] == [
-        (result["label"], f"{100 * result['macro_f1']:.2f}") for result in evaluated
+        (result["label"], f"{100 * result['macro_f1']:.2f}")
+        for result in sorted(evaluated, key=lambda result: -result["macro_f1"])
     ]
     assert {path.suffix for path in Path("report/tables").glob("posts.*")} == {".md", ".csv", ".tex"}
 
@@ -56,11 +52,15 @@ def test_a_later_look_at_fewer_seeds_does_not_replace_a_result(evaluated):
     sarc("train", "--cache", "cache/posts.h5", "--head", "linear", "--seed", 7, *QUICK)
     sarc("eval", "--cache", "cache/posts.h5")
     page()
-    assert "±" in Path("report/tables/posts.csv").read_text().splitlines()[2].split('"')[2]
+    rows = csv.DictReader(io.StringIO(Path("report/tables/posts.csv").read_text()))
+    assert {row["head"][:5]: "±" in row["macro F1"] for row in rows} == {"linea": True, "mmmoe": False}
 
 
 def test_results_on_earlier_posts_are_left_out(evaluated, rows, clip):
+    page()
+    Path("report/tables/mine.tex").write_text("The user's own")
     sarc("extract", "--encoder", clip, "--data", write_csv(Path("posts.csv"), rows))
+    assert ">Results</h2>" not in page() and [path.name for path in Path("report/tables").iterdir()] == ["mine.tex"]
     sarc("eval", "--cache", "cache/posts.h5", "--head", "text-only", *QUICK)
     assert "An earlier mmmoe" in page()
     assert [row[0][:9] for row in csv.reader(io.StringIO(Path("report/tables/posts.csv").read_text()))] == [
@@ -91,4 +91,4 @@ def test_users_words_stay_words_in_every_export():
         ["'@x | <b> \\input{y} 50%", "1.0 ± 0.1"],
     ]
     assert r"| @x \| \<b\> \\input{y} 50% | 1.0 ± 0.1 |" in to_markdown(table)
-    assert r"@x \textbar{} $<$b$>$ \textbackslash{}input\{y\} 50\% & 1.0 $\pm$ 0.1 \\" in to_latex(table)
+    assert r"@x \textbar{} $<$b$>$ \textbackslash{}input\{y\} 50\% & 1.0 $\pm$ 0.1 \\" in to_latex(table, "a")

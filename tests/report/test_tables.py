@@ -1,0 +1,105 @@
+"""Ranking, ties and exports, on results that are made up."""
+
+import csv
+import io
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from sarcasm_pipeline.heads.registry import HEADS
+from sarcasm_pipeline.metrics import decide, measure
+from sarcasm_pipeline.metrics.intervals import intervals
+from sarcasm_pipeline.report.exports import to_csv, to_markdown
+from sarcasm_pipeline.report.latex import to_latex
+from sarcasm_pipeline.report.mistakes import confident_mistakes
+from sarcasm_pipeline.report.published import ablation_notes
+from sarcasm_pipeline.report.ranking import lead_of
+from sarcasm_pipeline.report.tables import Table, results_table, sweep_tables
+from sarcasm_pipeline.runs.predictions import Predictions, write_predictions
+from sarcasm_pipeline.runs.results import Result, SeedResult, Study
+from sarcasm_pipeline.runs.verdicts import read_seeds
+
+LABELS = np.arange(200) % 2
+
+
+def result(head, *wrong, label=None, split="test", **overrides):
+    """Each seed is narrowly wrong about one slice of the posts."""
+    runs = []
+    for seed, rows in enumerate(wrong):
+        scores = np.where(LABELS, 0.9, 0.1)
+        scores[rows] = np.where(LABELS, 0.45, 0.55)[rows]
+        path = Path(f"{head}-{len(list(Path().iterdir()))}.jsonl")
+        write_predictions(path, Predictions(list(map(str, range(200))), LABELS, scores, {}, np.empty((0, 0))))
+        spans = intervals(LABELS, decide(scores), scores)
+        runs.append(SeedResult(seed, "", str(path), measure(LABELS, scores), intervals=spans))
+    about = ("posts", head, "fast", overrides, label or head, split, "posts.h5", "", "", 200, 0, 0, 0, False, "none")
+    return Result(*about, {"text": "bert"}, "pooled", 1, runs)
+
+
+def test_the_best_is_compared_with_the_second_in_whatever_order_they_come():
+    results = [result("linear", slice(60)), result("mmmoe", slice(20)), result("rclmufn", slice(5, 21))]
+    lead = lead_of(results)
+    assert (lead.best.label, lead.second.label, lead.holds) == ("rclmufn", "mmmoe", False)
+    assert lead.difference.mean == pytest.approx(0.02) and "other posts could reverse it" in lead.in_words()
+    assert "holds, but for one seed only" in lead_of(results[:2]).in_words()
+    rows = results_table(results).flat().rows
+    assert [row[0].strip() for row in rows] == ["rclmufn (best)", "95%", "mmmoe", "95%", "linear", "95%"]
+
+
+def test_a_lead_must_also_outlast_the_seeds():
+    steady = result("linear", slice(40), slice(42), slice(44))
+    assert lead_of([steady, result("mmmoe", slice(10), slice(14), slice(11))]).in_words().endswith("The lead holds.")
+    lucky = lead_of([steady, result("mmmoe", slice(2), slice(44), slice(44))])
+    assert lucky.difference.low > 0 and not lucky.holds and "other seeds could reverse it" in lucky.in_words()
+
+
+def test_errors_that_the_mean_of_the_seeds_would_hide_are_listed():
+    seeds = read_seeds(result("linear", slice(6), slice(6, 12), slice(11, 18)))
+    mistakes = confident_mistakes("linear", seeds, {})
+    assert mistakes.count == "Its 3 seeds gave 19 wrong verdicts, on 18 of 200 posts. These are 8 of them."
+    first = mistakes.posts[0]
+    assert (first.id, first.verdict) == ("11", "Labelled sarcastic, but predicted not sarcastic by 2 of 3 seeds.")
+
+
+def test_a_tied_sweep_names_no_winner_and_each_sweep_has_its_own_title():
+    def swept(key, *wrong):
+        points = [result("linear", w, label=f"{key}={n}", split="valid", **{key: n}) for n, w in enumerate(wrong)]
+        return sweep_tables(Study("sweep", points, [key], f"{key}=0"))[0]
+
+    tied, won = swept("patience", slice(10), slice(10)), swept("warmup", slice(10), slice(20))
+    assert tied.notes[0].startswith("There is no winner") and not tied.best
+    assert won.notes[0] == "Chosen by validation macro F1: warmup=0." and (0, 0) in won.best
+    assert "over patience (0, 1)" in tied.title and "over warmup (0, 1)" in won.title
+
+
+@pytest.mark.parametrize("head", ["mmmoe", "rclmufn"])
+def test_every_ablation_is_explained_in_words(head):
+    rows = [result(head, label=label, **changes) for label, changes in HEADS[head].ablations.items()]
+    notes = ablation_notes([result(head), *rows, result(head, label="thin", hidden=8)])
+    assert all(note.endswith(".") for note in notes[:-1]) and notes[-1] == "thin: hidden=8"
+
+
+def test_a_table_for_a_paper_has_display_names_the_best_in_bold_and_a_label():
+    table = results_table([result("text-only", slice(60)), result("mmmoe", slice(20))])
+    latex = to_latex(table, "posts")
+    assert r"\textbf{MM-MoE} & \textbf{90.00}" in latex and "Text only & 70.00" in latex
+    assert r"\label{tab:posts}" in latex and r"{\scriptsize 85.1--93.4}" in latex
+    assert "| **mmmoe** | **90.00** (85.1–93.4) |" in to_markdown(table)
+    best = next(csv.DictReader(io.StringIO(to_csv(table))))
+    assert (best["head"], best["accuracy"], best["accuracy, 95% interval"]) == ("mmmoe", "90.00", "85.1–93.4")
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+def test_latex_compiles_whatever_a_table_holds():
+    odd = "[a] *b* \\input{x} 50% é ß ą « 🙃 يوم 日本 → λ “q” #_&$~^|<>\x07"
+    tables = [results_table([result("linear", slice(60)), result("mmmoe", slice(20))])]
+    tables.append(Table(odd, [odd, "n"], [[odd, "-1.0"], ["*", odd]], [odd]))
+    body = "".join(to_latex(table, str(number)) for number, table in enumerate(tables))
+    Path("a.tex").write_text(
+        rf"\documentclass{{article}}\usepackage{{booktabs,graphicx}}\begin{{document}}{body}\end{{document}}", "utf-8"
+    )
+    done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "a.tex"], capture_output=True, check=False)
+    assert done.returncode == 0, done.stdout.decode(errors="replace")

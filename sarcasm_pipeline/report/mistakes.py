@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,7 +36,7 @@ class Mistakes:
     posts: list[Mistake]
 
 
-def confident_mistakes(title: str, seeds: Sequence[Predictions], posts: Mapping[str, Post]) -> Mistakes:
+def confident_mistakes(title: str, seeds: Sequence[Predictions], posts: Sequence[Post]) -> Mistakes:
     """Of each class, the posts that the most seeds get wrong, and among those the furthest off."""
     ids, labels = seeds[0].ids, seeds[0].labels
     probabilities = np.stack([seed.probabilities for seed in seeds], axis=1)
@@ -44,7 +44,8 @@ def confident_mistakes(title: str, seeds: Sequence[Predictions], posts: Mapping[
     order = np.lexsort((-(np.abs(probabilities - labels[:, None]) * wrong).sum(1), -wrong.sum(1)))
     order = order[wrong[order].any(1)]
     rows = [row for label in (1, 0) for row in order[labels[order] == label][:_OF_EACH_CLASS]]
-    shown = {row: posts.get(ids[row]) or Post(text="(This post is no longer in its cache.)") for row in rows}
+    by_id = {post.id: post for post in posts}
+    shown = {row: by_id.get(ids[row]) or Post(text="(This post is no longer in its cache.)") for row in rows}
     urls = _thumbnails([picture for post in shown.values() for picture in post.pictures[:_MOST_PICTURES]])
     mistakes = []
     for row, post in shown.items():

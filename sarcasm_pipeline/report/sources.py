@@ -1,5 +1,6 @@
 """The run folders and caches behind stored results. One that is gone costs only its own figures."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from sarcasm_pipeline.core.errors import SarcError
@@ -15,7 +16,7 @@ from sarcasm_pipeline.store.index import read_cache
 class Sources:
     def __init__(self) -> None:
         self._predictions: dict[tuple[str, ...], list[Predictions]] = {}
-        self._posts: dict[str, dict[str, Post]] = {}
+        self._posts: dict[str, Sequence[Post]] = {}
         self._states: dict[str, State] = {}
         self.problems: list[str] = []
 
@@ -29,12 +30,12 @@ class Sources:
                 self.problems.append(str(error))
         return self._predictions[paths]
 
-    def posts(self, cache: str) -> dict[str, Post]:
+    def posts(self, cache: str) -> Sequence[Post]:
         if cache not in self._posts:
             try:
-                self._posts[cache] = {post.id: post for post in read_cache(Path(cache)).dataset.posts}
+                self._posts[cache] = read_cache(Path(cache)).dataset.posts
             except SarcError as error:
-                self._posts[cache] = {}
+                self._posts[cache] = []
                 self.problems.append(f"Whether the results of {Path(cache).name} are current is unknown. {error}")
         return self._posts[cache]
 
@@ -49,7 +50,7 @@ class Sources:
         result = study.results[0]
         if not ((posts := self.posts(result.cache)) and (seeds := self.predictions(result))):
             return []
-        now = {id: post.label for id, post in posts.items() if post.split == result.split}
+        now = {post.id: post.label for post in posts if post.split == result.split}
         return [Path(result.cache).name] * (now != dict(zip(seeds[0].ids, seeds[0].labels.tolist(), strict=True)))
 
     def _state(self, path: str, then: State) -> State:
@@ -57,7 +58,7 @@ class Sources:
         if path not in self._states:
             if "posts" in then:
                 posts = self.posts(path)
-                self._states[path] = posts_state(list(posts.values())) if posts else {}
+                self._states[path] = posts_state(posts) if posts else {}
             else:
                 try:
                     self._states[path] = run_state(Run(Path(path)).outcome().weights_sha256)

@@ -58,7 +58,7 @@ def test_a_lead_must_also_outlast_the_seeds():
 
 def test_errors_that_the_mean_of_the_seeds_would_hide_are_listed():
     seeds = read_seeds(result("linear", slice(6), slice(6, 12), slice(11, 18)))
-    mistakes = confident_mistakes("linear", seeds, {})
+    mistakes = confident_mistakes("linear", seeds, [])
     assert mistakes.count == "Its 3 seeds gave 19 wrong verdicts, on 18 of 200 posts. These are 8 of them."
     first = mistakes.posts[0]
     assert (first.id, first.verdict) == ("11", "Labelled sarcastic, but predicted not sarcastic by 2 of 3 seeds.")

@@ -10,9 +10,9 @@ from sarcasm_pipeline import Detector, evaluate, train
 from sarcasm_pipeline.extraction.extract import Request, extract
 from sarcasm_pipeline.heads.registry import find_head
 from sarcasm_pipeline.metrics import fit_calibration, matching_threshold
-from sarcasm_pipeline.report import sections
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.results import load_studies
+from sarcasm_pipeline.runs.verdicts import read_seeds
 from sarcasm_pipeline.store.index import read_cache
 from sarcasm_pipeline.training.recipe import Recipe
 from sarcasm_pipeline.training.scoring import decision_threshold
@@ -82,7 +82,7 @@ def test_eval_predict_audit_and_report_decide_alike(rare, runs):
     texts = [post.text for post in read_cache(rare).dataset.posts if post.split == "test"]
     assert sum(Detector.from_pretrained(runs[0]).predict(texts)) == pytest.approx(seed["flagged"], abs=2)
     assert sarc_json("audit", "--run", runs[0])["metrics"] == pytest.approx(seed["metrics"], abs=0.01)
-    (stored,) = sections._Details().of(load_studies(Path("runs"))[0].results[0])
+    (stored,) = read_seeds(load_studies(Path("runs"))[0].results[0])
     assert stored.threshold == threshold
 
 

@@ -31,7 +31,7 @@ def coverage(model, posts, share, trials, seed=0):
 
 @pytest.mark.parametrize(("model", "posts", "share"), [("good", 30, 0.5), ("good", 200, 0.05)])
 def test_intervals_cover_the_true_figure_with_few_posts_and_a_rare_class(model, posts, share):
-    covered = coverage(model, posts, share, trials=300)
+    covered = coverage(model, posts, share, trials=600)
     assert all(90 <= percent <= 98 for percent in covered.values()), covered
 
 
@@ -50,4 +50,4 @@ def test_posts_of_one_class_say_nothing_about_the_other():
 
 if __name__ == "__main__":
     for case in product(MODELS, [(20, 0.5), (60, 0.1), (200, 0.05), (1000, 0.05), (1000, 0.4)]):
-        print(case, coverage(case[0], *case[1], trials=1000, seed=1), flush=True)
+        print(case, coverage(case[0], *case[1], trials=2000, seed=2), flush=True)

@@ -52,7 +52,7 @@ def score_runs(
     where = workspace or Workspace(device=device)
     own = [run.path == Path(name).expanduser() for run, name in zip(runs, named, strict=True)]
     # Nothing is written into the package or the hub's cache: predictions name the user's posts.
-    elsewhere = (workspace and workspace.runs / "scored" / run.outcome().weights_sha256[:12] for run in runs)
+    elsewhere = (workspace.runs / "scored" / run.outcome().weights_sha256[:12] if workspace else None for run in runs)
     folders = [run.path if is_own else other for run, is_own, other in zip(runs, own, elsewhere, strict=True)]
     with leased_cache(cache) as cached:
         split_rows(cached, split)

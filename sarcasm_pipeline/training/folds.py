@@ -74,7 +74,8 @@ def make_folds(cache: Cache, count: int, rows: np.ndarray | None = None) -> list
     require_labels(cache)
     labels = np.array([post.label for post in cache.dataset.posts])
     rows = np.flatnonzero(labels != NO_LABEL) if rows is None else rows
-    groups = [rows[related] for related in related_posts([cache.dataset.posts[row] for row in rows], {})]
+    posts = [cache.dataset.posts[row] for row in rows.tolist()]
+    groups = [rows[related] for related in related_posts(posts, {})]
     folds = []
     for number, test in enumerate(parts := _deal(groups, labels, count)):
         rest = [group for other, part in enumerate(parts) if other != number for group in part]

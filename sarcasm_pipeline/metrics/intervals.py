@@ -81,7 +81,7 @@ def _average_precision(labels: np.ndarray, scores: np.ndarray) -> Interval:
     value = min(1.0, float(sarcastic @ precision) / count)
     raised, lowered = (np.cumsum((sarcastic * part / reached)[::-1])[::-1] for part in (1 - precision, precision))
     spread = float(sarcastic @ (precision - value + raised) ** 2 + other @ lowered**2)
-    usual = 1 - value**2 / 2  # Of a share's variance, in simulation: a high average precision varies less.
+    usual = 1 - value**2 / 5  # Of a share's variance, in simulation: a high average precision varies less.
     shown = spread / (value * (1 - value)) if value < 1 - 1e-9 else usual * count
     trials = count * (_AP_PRIOR + count) / (usual * _AP_PRIOR + shown)
     # One lucky post near the top lifts a low average precision by much, so the lower end leaves room for that.

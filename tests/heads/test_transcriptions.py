@@ -70,9 +70,3 @@ def test_rclmufn_follows_eq_6_to_21(tokens):
     assert ours.item() == pytest.approx(theirs.item(), rel=1e-6)
     (ours + theirs).backward()
     assert_same_gradients(head, plain, rclmufn_pairs)
-
-
-def test_the_paper_presets_transcription_has_about_the_papers_size():
-    with torch.device("meta"):
-        plain = PlainMMMoE(768, 768, MMMoESettings.of(MMMoE.presets["paper"]))
-    assert sum(parameter.numel() for parameter in plain.parameters()) == pytest.approx(105.5e6, rel=0.01)

@@ -49,7 +49,9 @@ def _isarcasm(folder: Path) -> Iterator[Post]:
 def _pairs(folder: Path) -> Iterator[Post]:
     for number, row in enumerate(_table(folder / "task_C_En_test.csv")):
         for side in "01":
-            yield Post(f"{number}-{side}", row[f"text_{side}"], int(row["sarcastic_id"] == side), "test", group=str(number))
+            yield Post(
+                f"{number}-{side}", row[f"text_{side}"], int(row["sarcastic_id"] == side), "test", group=str(number)
+            )
 
 
 def _tweeteval(folder: Path) -> Iterator[Post]:

@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from sarcasm_pipeline.cli import audit, inference, pipeline, studies, upkeep
+from sarcasm_pipeline.cli import audit, inference, pipeline, sharing, studies, upkeep
 from sarcasm_pipeline.core.progress import notes_to_standard_error
 from sarcasm_pipeline.core.version import VERSION
 
@@ -13,6 +13,7 @@ COMMANDS = [
     *(pipeline.demo, pipeline.extract, pipeline.train, studies.evaluate, pipeline.info),
     *(inference.predict, inference.explain, inference.serve),
     *(studies.ablate, studies.sweep, studies.reproduce, studies.report, audit.audit, upkeep.cache),
+    sharing.pack,
 ]
 
 

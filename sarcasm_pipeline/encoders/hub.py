@@ -1,19 +1,17 @@
-"""Hugging Face's hub. What is on disk is used without asking the network."""
+"""Encoders on Hugging Face's hub. What is on disk is used without asking the network."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import huggingface_hub as hub
-from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 
-from sarcasm_pipeline.core.errors import InputError, SarcError
+from sarcasm_pipeline.core import hub as requests
 
 
 def revision_of(source: str) -> str:
     """The revision on disk if there is one, so that an upstream commit does not void a cache."""
-    with suppress(Exception):  # The hub's errors share no base class.
-        return str(hub.resolve_revision(source, local_files_only=True).resolved)
+    if revision := requests.revision_on_disk(source):
+        return revision
     with downloading(source):
         return str(hub.resolve_revision(source).resolved)
 
@@ -31,35 +29,5 @@ def config_file(source: str) -> Path:
         return Path(hub.hf_hub_download(source, "config.json", revision=revision))
 
 
-@contextmanager
-def downloading(source: str) -> Iterator[None]:
-    """Requests inside carry no usage data, and their failure names its cause."""
-    before, hub.constants.HF_HUB_DISABLE_TELEMETRY = hub.constants.HF_HUB_DISABLE_TELEMETRY, True
-    try:
-        yield
-    except SarcError:
-        raise
-    except Exception as error:
-        raise _explained(source, error) from error
-    finally:
-        hub.constants.HF_HUB_DISABLE_TELEMETRY = before
-
-
-def _explained(source: str, error: BaseException) -> SarcError:
-    causes = [error]
-    while cause := causes[-1].__cause__:
-        causes.append(cause)
-    if any(isinstance(cause, GatedRepoError) for cause in causes):
-        return InputError(
-            f"{source} is a gated model. Accept its terms at https://huggingface.co/{source}, "
-            "then sign in with `hf auth login`."
-        )
-    if any(isinstance(cause, RepositoryNotFoundError) for cause in causes):
-        return InputError(
-            f"Hugging Face has no public model {source}. Check its spelling or, if it is private, "
-            "sign in with `hf auth login`."
-        )
-    return SarcError(
-        f"Could not get {source} from Hugging Face ({str(error).strip().partition(chr(10))[0]}). Check your "
-        "connection, give --encoder a folder that holds the model, or choose another encoder."
-    )
+def downloading(source: str) -> AbstractContextManager[None]:
+    return requests.downloading(source, "give --encoder a folder that holds the model, or choose another encoder")

@@ -66,7 +66,7 @@ class TunedBlocks(nn.Module):
 def _changing(blocks: nn.Module, rank: int) -> dict[str, nn.Parameter]:
     if not rank:
         return dict(blocks.requires_grad_().named_parameters())
-    factors = {}
+    factors: dict[str, nn.Parameter] = {}
     for name, layer in blocks.named_modules():
         if isinstance(layer, nn.Linear):
             bound = 1 / math.sqrt(layer.in_features)

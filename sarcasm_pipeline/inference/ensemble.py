@@ -135,7 +135,9 @@ class Ensemble:
         vectors = self.encoders.encode(posts)
         with self._heads_lock:
             runs = zip(self._models, self.records, strict=True)
-            probabilities, extras = zip(*(score_vectors(model, of.served_inputs, vectors) for model, of in runs), strict=True)
+            probabilities, extras = zip(
+                *(score_vectors(model, of.served_inputs, vectors) for model, of in runs), strict=True
+            )
         if np.isnan(probabilities).any():
             raise SarcError("The run's scores are not numbers. Check its encoders, and train it again.")
         return Scored(np.mean(probabilities, axis=0), list(extras))

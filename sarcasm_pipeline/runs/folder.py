@@ -102,12 +102,15 @@ class Run:
 
     def tunings(self) -> dict[str, Path]:
         """The files of changed weights that its encoders need, by their SHA-256."""
-        digests = {one.stream.fingerprint.tuned for one in self.record().served_inputs} - {""}
-        paths = {digest: self._tuning_path(digest).absolute() for digest in digests}
-        for digest, path in paths.items():
+        for digest, path in (paths := self.tuning_paths()).items():
             if not path.is_file() or file_digest(path) != digest:
                 raise self._damaged(path)
         return paths
+
+    def tuning_paths(self) -> dict[str, Path]:
+        """The same, unchecked."""
+        digests = {one.stream.fingerprint.tuned for one in self.record().served_inputs} - {""}
+        return {digest: self._tuning_path(digest).absolute() for digest in digests}
 
     def seen(self) -> Seen:
         path, expected = self.path / "seen.safetensors", self._finished().seen_sha256

@@ -11,7 +11,7 @@ from sarcasm_pipeline.core.hub import downloading, revision_on_disk
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.runs.folder import Run
 
-# Nothing else is fetched, whatever the repository holds.
+# But for its tuned weights, nothing else is fetched, whatever the repository holds.
 _NEEDED = ("run.json", "model.safetensors")
 _FILES = (*_NEEDED, "seen.safetensors", "history.json", "README.md")
 
@@ -21,15 +21,18 @@ def download_run(source: str) -> Path:
     # For a file that the repository is known to lack, the hub's cache gives neither a path nor None.
     kept = {name: revision and hub.try_to_load_from_cache(source, name, revision=revision) for name in _FILES}
     if all(kept.values()) and all(isinstance(kept[name], str) for name in _NEEDED):
-        return _checked(source, str(kept["run.json"]))
+        folder = _checked(source, str(kept["run.json"]))
+        if all(path.is_file() for path in Run(folder).tuning_paths().values()):
+            return folder
     note(f"There is no folder {source}, so that run is looked for on Hugging Face.")
     with downloading(source, "or name a run's folder"):
         revision = str(hub.resolve_revision(source).resolved)
         try:
             folder = _checked(source, hub.hf_hub_download(source, "run.json", revision=revision))
-            hub.hf_hub_download(source, "model.safetensors", revision=revision)
+            for name in ("model.safetensors", *(path.name for path in Run(folder).tuning_paths().values())):
+                hub.hf_hub_download(source, name, revision=revision)
         except RemoteEntryNotFoundError as error:
-            raise _no_run(source, f"it lacks {' or '.join(_NEEDED)}") from error
+            raise _no_run(source, f"it lacks {' or '.join(_NEEDED)}, or its tuned weights") from error
         for name in _FILES[len(_NEEDED) :]:
             with suppress(RemoteEntryNotFoundError):
                 hub.hf_hub_download(source, name, revision=revision)

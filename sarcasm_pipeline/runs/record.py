@@ -52,6 +52,7 @@ class RunRecord:
     outcome: Outcome | None = None  # None until training has finished.
     cache: str | None = None  # Where it was trained, as seen from the run's folder. Format 1 does not say.
     language: str | None = None  # Of its training posts, as a two-letter code, where `sarc pack` was told
+    packed: bool = False  # Whether `sarc pack` has taken out all that tells of its posts
     tuned_inputs: list[Input] | None = None  # Once blocks are tuned: `inputs` as they come out of those
 
     @property

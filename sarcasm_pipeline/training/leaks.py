@@ -31,6 +31,10 @@ def own_cache(run: Run, cache_dir: Path) -> Path | None:
 def find_leaks(run: Run, cache: Cache, posts: Sequence[Post]) -> Leaks:
     """`posts` are some of `cache`."""
     seen, warnings = run.seen(), []
+    if run.record().packed:
+        warnings.append(
+            f"{run.path} is packed, and so cannot tell whether it learnt from these posts. Its card names its data."
+        )
     learnt = np.concatenate([seen.train, seen.valid])
     if (content := seen.content) is None:  # Formats 1 and 2 know a post only by its id and text together.
         wanted = set(learnt.tolist())

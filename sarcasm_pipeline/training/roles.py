@@ -97,7 +97,9 @@ def _addable(cache: Cache, wanted: Stream) -> Stream | None:
     if wanted.fingerprint.tuned and (
         wanted.view.tower == "text" or any(had.view == wanted.view for had in cache.streams)
     ):
-        return wanted  # Only its run can make it, and no `extract`.
+        # Only its run can make it, and no `extract`. The cache may know where a local encoder lies now.
+        places = (had.source for had in cache.streams if had.fingerprint.revision == wanted.fingerprint.revision)
+        return replace(wanted, source=next(places, wanted.source))
     views = (View.TEXT,) if wanted.view.side == "text" else (wanted.view,)
     for had in cache.streams:
         alike = had.fingerprint.prepared_as(wanted.fingerprint)

@@ -1,0 +1,85 @@
+"""A run's model card, in the form that Hugging Face shows."""
+
+import re
+
+from sarcasm_pipeline.core.streams import LOCAL, Stream
+from sarcasm_pipeline.core.views import View
+from sarcasm_pipeline.core.wording import assignments
+from sarcasm_pipeline.metrics import decide, wilson_interval
+from sarcasm_pipeline.runs.folder import Run
+
+
+def model_card(run: Run) -> str:
+    record, seen, threshold = run.record(), run.seen(), run.outcome().threshold
+    views = {one.stream.view for one in record.inputs}
+    train, labels = record.counts["train"], seen.valid_labels.astype(bool)
+    flagged = decide(seen.valid_probabilities, threshold)
+    shares = {
+        "Sarcastic posts that it finds": flagged[labels],
+        "Other posts that it flags": flagged[~labels],
+        "Flagged posts that are sarcastic": labels[flagged],
+    }
+    flags = " --encoder FOLDER" * any(_local(one.stream) for one in record.inputs)
+    flags += " --head FILE.py:CLASS" * bool(record.head_code)
+    lines = [
+        "---",
+        "library_name: sarc",
+        "tags: [sarcasm-detection]",
+        *([f"language: {record.language!r}"] if record.language else []),
+        "---",
+        "# A sarcasm detector for sarc",
+        "",
+        "```sh",
+        f'sarc predict --run OWNER/NAME{flags} --text "Oh good, the train is late again"',
+        "```",
+        "",
+        "## What it reads",
+        "",
+        *dict.fromkeys(_reading(one.stream) for one in record.inputs),
+        *([] if View.PIXELS in views else ["", "It does not see the scene in a picture."]),
+        "",
+        "## Training",
+        "",
+        f"The head {_code(record.head)} learnt from {train['posts']:,} posts of {_code(record.dataset)}, of which "
+        f"{train['sarcastic']:,} are sarcastic. Its preset is {_code(record.preset)}"
+        + "".join(f", with {_code(setting)}" for setting in assignments(record.overrides))
+        + ". This folder holds no post, id or feature of a post.",
+        "",
+        "## Scores",
+        "",
+        f"It calls a post sarcastic from probability {threshold:.3g}. These figures are of its {len(labels):,} "
+        "validation posts. Those also chose its epoch and its threshold, so expect less on new posts, and much less on "
+        "posts of another kind.",
+        "",
+        "| | share | 95% interval | posts |",
+        "|---|---:|---:|---:|",
+        *(_row(name, int(hits.sum()), len(hits)) for name, hits in shares.items() if len(hits)),
+        "",
+        "## Data and terms",
+        "",
+        "Before you publish this, say here where the posts came from, who labelled them, and under which terms the "
+        "model may be used.",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _reading(stream: Stream) -> str:
+    fingerprint = stream.fingerprint
+    what = "text, followed by the words in the picture" if stream.view.joins_ocr else stream.view.noun
+    tuned = f", with its last blocks ({fingerprint.blocks}) tuned" * bool(fingerprint.tuned)
+    elsewhere = ". That came from a folder, which users need a copy of" * _local(stream)
+    return f"- The {what}, through {_code(stream.source)} at {_code(fingerprint.revision[:8])}{tuned}{elsewhere}."
+
+
+def _row(name: str, hits: int, posts: int) -> str:
+    low, high = wilson_interval(hits, posts)
+    return f"| {name} | {hits / posts:.1%} | {low:.1%} to {high:.1%} | {posts:,} |"
+
+
+def _local(stream: Stream) -> bool:
+    return stream.fingerprint.checkpoint == LOCAL
+
+
+def _code(name: str) -> str:
+    """A user's name for something, which must not become markup."""
+    return "`" + re.sub(r"[`\s]", " ", name) + "`"

@@ -1,0 +1,46 @@
+"""A run made fit to publish."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from sarcasm_pipeline import Detector, evaluate, extract, train
+from sarcasm_pipeline.runs.folder import Run
+from tests.support import refusal, sarc, sarc_json
+
+
+def test_a_packed_run_scores_the_same_and_tells_nothing_of_its_posts(bert, rows, posts, tmp_path):
+    (cache,) = extract(posts, bert, image_source="none", tune_blocks=1, engine="torch")
+    settings = {"epochs": 2, "batch_size": 4, "tune_blocks": 1, "tune_rank": 2, "ocr": True, "calibrate": False}
+    run = train(cache, "text-only", settings=settings)
+    files = [Path(one) for one in sarc_json("pack", "--run", run, "--out", "shared", "--language", "EN")["files"]]
+    assert set(files) == set(Path("shared").iterdir()) and len(files) == 6
+    everything, seen = b"".join(map(Path.read_bytes, files)), Run(run).seen()
+    secrets = [tmp_path.name, str(bert.parent), "lovely", '"p1', ".jpg", ".h5"]
+    marks = [mark.tobytes() for mark in np.concatenate([seen.train, seen.valid, seen.content[:, 0]])]
+    assert not [secret for secret in (*map(str.encode, secrets), *marks) if secret in everything]
+    card = Path("shared/README.md").read_text()
+    assert "12 posts" in card and "does not see the scene" in card and "--encoder FOLDER" in card
+
+    assert "--encoder FOLDER" in refusal("predict", "--run", "shared", "--text", "a view")
+    texts, ocr = [row["text"] for row in rows], ["awful", None] * 12
+    before = Detector.from_pretrained(run, engine="torch")
+    after = Detector.from_pretrained("shared", encoders=[bert], engine="torch")
+    assert np.array_equal(after.predict_proba(texts, ocr=ocr), before.predict_proba(texts, ocr=ocr))
+    assert after.predict_proba([None], ocr=["awful"]) == after.predict_proba(["awful"]) != after.predict_proba(["a"])
+    assert after.explain("какой чудесный сегодня день")["notes"][0] == "not in English"
+    packed = evaluate("shared", cache)
+    assert packed["auc"] == evaluate(run, cache)["auc"] and "cannot tell whether it learnt" in packed["warnings"][0]
+    assert "is in use" in refusal("pack", "--run", run, "--out", "shared")
+
+
+def test_the_neighbours_stay_behind_and_the_head_is_calibrated_alone(demo_cache):
+    asked = {"head": "concat-mlp", "roles": {"text": "bert", "image": "resnet"}}
+    voting = train(demo_cache, settings={"epochs": 2, "neighbour_vote": 0.4}, **asked)
+    alone = Run(train(demo_cache, settings={"epochs": 2}, **asked))
+    assert "vote is left out" in sarc("pack", "--run", voting, "--out", "shared").stderr
+    packed = Run(Path("shared"))
+    assert packed.weights().keys() == alone.weights().keys() < Run(voting).weights().keys()
+    assert packed.seen().valid_probabilities == pytest.approx(np.sort(alone.seen().valid_probabilities), abs=1e-3)
+    assert evaluate("shared", demo_cache)["accuracy"] == evaluate(alone.path, demo_cache)["accuracy"]

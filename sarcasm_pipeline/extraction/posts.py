@@ -125,7 +125,7 @@ def _mostly_replaced(earlier: Dataset, now: Dataset) -> bool:
 
 
 def _encodable(stream: Stream, dataset: Dataset) -> bool:
-    """The index keeps any other as it is, if the posts are the same: one that was imported or tuned, or came from --ocr."""
+    """The index keeps any other as it is, if the posts are the same: one imported, tuned, or from --ocr."""
     has_content = not stream.view.extra or any(post.has(stream.view) for post in dataset.posts)
     return has_content and not (stream.fingerprint.imported or stream.fingerprint.tuned)
 

@@ -9,6 +9,7 @@ import numpy as np
 from benchmarks.ready.build import encode, fit
 from benchmarks.ready.corpora import read_corpora
 from benchmarks.ready.scores import describe, scored
+from sarcasm_pipeline.core.posts import Dataset
 from sarcasm_pipeline.core.progress import notes_to_standard_error
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.sharing.packing import Pack
@@ -21,14 +22,19 @@ _FOLDER = click.Path(path_type=Path, file_okay=False)
 @click.option("--data", type=_FOLDER, default="data", help="The folder with corpora/, MMSD2.0 and ocr/.")
 @click.option("--work", type=_FOLDER, default="build/ready", help="For caches, runs and model/.")
 @click.option("--without", metavar="CORPUS", help="Train without this corpus, and only score that one.")
-def main(data: Path, work: Path, without: str | None) -> None:
+@click.option("--brief", is_flag=True, help="Train for one epoch on an eighth of the posts, and make no model.")
+def main(data: Path, work: Path, without: str | None, brief: bool) -> None:
     """Interrupt it freely: the same command goes on from there."""
     notes_to_standard_error()
-    learnt, unseen = ({one.name: encode(one, work / "cache") for one in of} for of in read_corpora(data))
+    corpora, others = read_corpora(data)
+    learnt, unseen = ({one.name: encode(one, work / "cache") for one in of} for of in (corpora, others))
     if without and without not in learnt:
         raise click.UsageError(f"Give --without one of: {', '.join(learnt)}.")
-    run, threshold = fit([cache for name, cache in learnt.items() if name != without], work / "runs"), None
-    if not without:
+    kept = [one for one in corpora if one.name != without]
+    caches = [encode(_an_eighth(one), work / "cache") if brief else learnt[one.name] for one in kept]
+    run, threshold = fit(caches, work / "runs", **({"epochs": 1} if brief else {})), None
+    print(run)
+    if not (without or brief):
         (valid,) = scored(run, [learnt["isarcasm"]], "valid").values()
         ordinary = (valid.labels == 0) & [not id.endswith("rephrased") for id in valid.ids]
         threshold = round(float(np.quantile(valid.probabilities[ordinary], 1 - _FALSE_ALARMS)), 2)
@@ -38,6 +44,12 @@ def main(data: Path, work: Path, without: str | None) -> None:
     tested = [cache for name, cache in (learnt | unseen).items() if name.startswith(without or "")]
     for name, predictions in scored(run, tested, "test").items():
         print(describe(name, predictions, threshold))
+
+
+def _an_eighth(corpus: Dataset) -> Dataset:
+    rows = [row for split in ("train", "valid") for row in corpus.rows(split)]
+    drawn = np.sort(np.random.default_rng(0).permutation(rows)[: len(rows) // 8])
+    return Dataset(f"{corpus.name}-eighth", [corpus.posts[row] for row in drawn])
 
 
 if __name__ == "__main__":

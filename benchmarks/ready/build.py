@@ -20,7 +20,8 @@ SETTINGS = {"tune_blocks": BLOCKS, "tune_rank": 32, "ocr": True, "epochs": 2, "h
 
 def encode(dataset: Dataset, folder: Path) -> Path:
     """Only the one stream that the recipe reads, which takes half as long as all that `sarc extract` would give."""
-    write_cache(Cache(path := folder / f"{dataset.name}.h5", dataset, {}))
+    if not (path := folder / f"{dataset.name}.h5").exists() or read_cache(path).dataset != dataset:
+        write_cache(Cache(path, dataset, {}))
     extend_cache(read_cache(path), [_stream()], Executor())
     return path
 

@@ -1,11 +1,12 @@
 """Caches and runs, in words."""
 
+from pathlib import Path
 from typing import Any
 
 from sarcasm_pipeline.core.posts import UNLABELLED
 from sarcasm_pipeline.core.wording import assignments, verdict_in_words
 from sarcasm_pipeline.metrics import THRESHOLD
-from sarcasm_pipeline.report.tables import METRIC_TITLES, Table
+from sarcasm_pipeline.report.tables import METRIC_TITLES, Table, span
 
 
 def cache_summary(about: dict[str, Any]) -> list[str | Table]:
@@ -40,13 +41,20 @@ def run_summary(about: dict[str, Any]) -> list[str]:
             *lines,
             f"Unfinished, after {len(about['history'])} epochs. The same `sarc train` resumes it.",
         ]
-    valid = {title: outcome["valid"].get(name) for name, title in METRIC_TITLES.items()}
-    scores = ", ".join(f"{title} {100 * score:.2f}" for title, score in valid.items() if score is not None)
+    from sarcasm_pipeline.runs.folder import Run  # Imports torch, which describing a cache can do without.
+    from sarcasm_pipeline.studies.validation import OPTIMISTIC, validation_support
+
+    support, scores = validation_support(Run(Path(about["run"]))), []
+    for name, title in METRIC_TITLES.items():
+        if (score := outcome["valid"].get(name)) is not None:
+            interval = span(support["intervals"][name])
+            scores.append(f"  {title} {100 * score:.2f}" + f" ({interval})" * bool(interval))
     best = f"Best epoch: {outcome['best_epoch']} of {len(about['history'])}; {outcome['parameters']:,} parameters"
-    lines += [best, f"Validation: {scores}"]
+    posts = f"{support['posts']:,} posts, of which {support['sarcastic']:,} are sarcastic"
+    lines += [best, f"Validation: {posts}. In percent, with 95% intervals:", *scores, OPTIMISTIC]
     if about["threshold"] != THRESHOLD:
         lines.append(f"Sarcastic from probability {about['threshold']:.3g}, as chosen on the validation posts.")
-    return [*lines, *(f"Warning: {warning}" for warning in about["warnings"])]
+    return [*lines, *(f"Warning: {warning}" for warning in (*about["warnings"], *support["warnings"]))]
 
 
 def run_details(about: dict[str, Any]) -> list[str]:

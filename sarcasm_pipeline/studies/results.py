@@ -67,8 +67,7 @@ def with_warnings(result: Result, more: Sequence[str]) -> Result:
     flagged = [run.flagged for run in result.runs if run.flagged is not None]
     verdicts = one_verdict_warnings(result.label, flagged, result.posts, result.split)
     few = few_posts_warnings(result.sarcastic or 0, result.posts, result.split)
-    chosen_on = [OPTIMISTIC] * (result.split == "valid")
-    return replace(result, warnings=list(dict.fromkeys([*more, *result.warnings, *verdicts, *few, *chosen_on])))
+    return replace(result, warnings=list(dict.fromkeys([*more, *result.warnings, *verdicts, *few])))
 
 
 def _predict(
@@ -115,6 +114,9 @@ def _result(members: Sequence[Run], cache: Cache, split: str, seeds: list[SeedRe
     record, posts = members[0].record(), [cache.dataset.posts[row] for row in cache.dataset.rows(split)]
     leaks = [find_leaks(run, cache, posts) for run in members if split == "test"]
     seen, texts = (np.any([getattr(one, of) for one in leaks], axis=0) for of in ("posts", "texts"))
+    warnings = [*(warning for one in leaks for warning in one.warnings), *input_warnings(record, cache, posts)]
+    if split == "valid" and np.isin([post.mark() for post in posts], members[0].seen().valid).any():
+        warnings.append(OPTIMISTIC)
     result = new_result(record, cache, split, posts, seeds, sum(run.outcome().parameters for run in members))
     return replace(
         result,
@@ -122,7 +124,7 @@ def _result(members: Sequence[Run], cache: Cache, split: str, seeds: list[SeedRe
         seen_in_training=int(seen.sum()),
         skipped_in_training=record.skipped,
         repeated_texts=int((texts & ~seen).sum()),
-        warnings=[*(warning for one in leaks for warning in one.warnings), *input_warnings(record, cache, posts)],
+        warnings=warnings,
     )
 
 

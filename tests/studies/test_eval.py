@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from sarcasm_pipeline import evaluate
 from sarcasm_pipeline.runs.predictions import read_predictions
 from tests.support import make_posts, refusal, sarc, sarc_json, write_csv
 
@@ -23,6 +24,15 @@ def test_a_run_gets_a_row_for_each_cache(benchmarks):
         assert lines[number].endswith(f"{100 * result['auc']:.2f}") and low <= result["auc"] <= high
         assert lines[number + 1].endswith(f"{100 * low:.1f}–{100 * high:.1f}")
         assert "too few to trust" in result["warnings"][-1]
+
+
+def test_a_validation_score_has_an_interval_and_is_called_optimistic_only_on_the_runs_own_posts(benchmarks):
+    shown = sarc("train", "--cache", "cache/mmsd.h5", "--out", "mine", *LINEAR).stdout
+    own, other = (evaluate("mine", f"cache/{name}.h5", split="valid") for name in ("mmsd", "mmsd2"))
+    low, high = own["intervals"]["macro_f1"]
+    assert f"macro F1 {100 * own['macro_f1']:.2f} ({100 * low:.1f}–{100 * high:.1f})" in shown
+    assert "optimistic" in shown and "only 24 sarcastic and 24 other validation posts" in shown
+    assert ["optimistic" in str(result["warnings"]) for result in (own, other)] == [True, False]
 
 
 def test_the_ready_model_is_scored_and_audited_and_its_folder_stays_as_it_is(bert, tmp_path, monkeypatch):

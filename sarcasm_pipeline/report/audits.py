@@ -87,7 +87,7 @@ def _dataset(measures: dict[str, Any]) -> Iterator[Table]:
             for one in wrong["posts"][:_SUSPECTS_SHOWN]
         ]
         notes = [
-            f"{wrong['count']:,} posts in all, by {wrong['head']} under cross-validation (accuracy "
+            f"{wrong['count']:,} in all, by {wrong['head']} under cross-validation (accuracy "
             f"{wrong['accuracy']:.1%}). These are a model's doubts: read them before you relabel."
         ]
         yield Table("Likely wrong labels", ["id", "split", "label", "probability", "text"], rows, notes, range(3, 4))

@@ -61,8 +61,17 @@ def conditions(results: Sequence[Result]) -> list[str]:
                 f"{result.protocol}: {result.repeated_texts:,} posts repeat the text of another post in train or "
                 "valid. A head that reads only text cannot tell them apart."
             )
-        notes += [f"Warning{where}: {warning}" for warning in result.warnings]
+    notes += [f"Warning{f' ({names})' * several}: {warning}" for warning, names in warnings_of(results).items()]
     return list(dict.fromkeys(notes))
+
+
+def warnings_of(results: Sequence[Result]) -> dict[str, str]:
+    """Each warning once, with the protocols that it is about."""
+    protocols: dict[str, list[str]] = {}
+    for result in results:
+        for warning in result.warnings:
+            protocols.setdefault(warning, []).append(result.protocol)
+    return {warning: ", ".join(dict.fromkeys(names)) for warning, names in protocols.items()}
 
 
 def dates(results: Sequence[Result]) -> list[str]:

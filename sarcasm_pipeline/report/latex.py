@@ -58,18 +58,20 @@ def to_latex(table: Table, name: str) -> str:
         if table.intervals and any(table.intervals[number]):
             lines.append(" & ".join(cell and rf"{{\scriptsize {_text(cell)}}}" for cell in table.intervals[number]))
     header, *rows = (rf"{line} \\" for line in lines)
-    caption = " ".join([f"{table.title.rstrip('.')}.", *table.notes, *["The best is in bold."] * bool(table.best)])
+    caption = f"{table.title.rstrip('.')}." + " The best is in bold." * bool(table.best)
+    caption, notes = (_text(_named(words) if _of_heads(table) else words) for words in (caption, " ".join(table.notes)))
     return "\n".join(
         [
             f"{FIRST_LINE},graphicx}}.",
             r"\begin{table}",
             r"\centering\small",
-            rf"\caption{{{_text(_named(caption) if _of_heads(table) else caption)}}}",
+            rf"\caption{{{caption}}}",
             rf"\label{{tab:{name}}}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{''.join(_column(table, number) for number in range(len(table.header)))}}}",
             *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
             r"\end{tabular}}",
+            *[rf"\par\smallskip{{\footnotesize\raggedright {notes}\par}}"] * bool(notes),
             r"\end{table}",
             "",
         ]

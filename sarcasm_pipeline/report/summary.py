@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from sarcasm_pipeline.core.protocols import protocol_title
 from sarcasm_pipeline.core.wording import in_a_line
+from sarcasm_pipeline.report.conditions import warnings_of
 from sarcasm_pipeline.report.ranking import Lead
 from sarcasm_pipeline.report.selection import Outdated
 from sarcasm_pipeline.report.tables import best_of, sweep_choice, sweep_title
@@ -48,15 +49,12 @@ def results_summary(groups: Sequence[Sequence[Result]], leads: Sequence[Lead | N
         claim = f"is the best of {len(group)} heads" if group[1:] else "is the only head scored"
         text = f"Its macro F1 is {score}, on {posts}. {lead.in_words('It') if lead else ''}"
         yield Sentence(text.strip(), answer=f"On {where}, {first.label} {claim}.")
-    warnings = []
-    for result in (best_of(group)[0] for group in groups):
-        leak = (
-            f"{result.label} was trained or validated on {result.seen_in_training:,} of the posts, which flatters it."
-        )
-        warnings += [(result.protocol, text) for text in [*[leak] * bool(result.seen_in_training), *result.warnings]]
-    for text in dict.fromkeys(text for _, text in warnings):
-        protocols = dict.fromkeys(protocol for protocol, same in warnings if same == text)
-        yield Sentence(f"{', '.join(protocols)}: {text}", warning=True)
+    leaders = [best_of(group)[0] for group in groups]
+    for result in leaders:
+        if count := result.seen_in_training:
+            leak = f"{result.label} was trained or validated on {count:,} of the posts, which flatters its score."
+            yield Sentence(f"{result.protocol}: {leak}", warning=True)
+    yield from (Sentence(f"{names}: {warning}", warning=True) for warning, names in warnings_of(leaders).items())
 
 
 def ablations_summary(studies: Sequence[Study]) -> Iterator[Sentence]:

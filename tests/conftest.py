@@ -5,7 +5,6 @@ import tempfile
 import pytest
 import torch
 from hypothesis import settings
-from playwright.sync_api import sync_playwright
 
 from sarcasm_pipeline import train
 from sarcasm_pipeline.core.progress import notes_to_standard_error
@@ -13,6 +12,7 @@ from sarcasm_pipeline.data.synthetic import write_posts
 from sarcasm_pipeline.extraction.extract import Request, extract
 from sarcasm_pipeline.store.index import read_cache
 from tests import support, tiny
+from tests.browser import chromium
 
 _LONGEST = ("parity", "demo", "contract", "protocols", "on_ray", "faults", "experiments", "train", "robust")
 
@@ -120,9 +120,5 @@ def demo_posts(demo_cache):
 @pytest.fixture
 def tab():
     """A page in a real browser."""
-    chromium = os.environ.get("SARC_TEST_CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
-    if not chromium:
-        pytest.skip("no Chromium on PATH; SARC_TEST_CHROMIUM names one")
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=quiet).new_page()
+    with chromium() as browser:
+        yield browser.new_page()

@@ -38,7 +38,7 @@ class Scorer:
         if explained:
             async with self._explaining:  # So that a large plain post waits for one explanation at most
                 return await self.slowly(lambda: explain(self._ensemble, read_post()))
-        answer = await run(self._plain, lambda: self._judge(post) if _is_plain(post := read_post()) else None)
+        answer = await run(self._plain, lambda: self._judge(post) if self._is_quick(post := read_post()) else None)
         return answer or await self.slowly(lambda: self._judge(read_post()))
 
     async def answer_table(
@@ -57,6 +57,10 @@ class Scorer:
 
     async def slowly(self, work: Callable[[], Done]) -> Done:
         return await asyncio.get_running_loop().run_in_executor(self._slow, work)
+
+    def _is_quick(self, post: Post) -> bool:
+        """Reading a picture's words takes about a second."""
+        return _is_plain(post) and not (self._ensemble.reads_ocr and post.pictures and not post.ocr)
 
     def _judge(self, post: Post) -> dict[str, Any]:
         (verdict,) = self._ensemble.judge([self._ensemble.read(post)])

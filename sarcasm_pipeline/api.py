@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from sarcasm_pipeline.core.errors import InputError, unknown
 from sarcasm_pipeline.core.posts import SPLITS
+from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.data.columns import ReadingOptions
 from sarcasm_pipeline.data.memory import Table
 from sarcasm_pipeline.data.tables import UNNAMED
@@ -14,8 +15,9 @@ from sarcasm_pipeline.data.text_files import UTF8
 from sarcasm_pipeline.encoders.engines.choice import Compute
 from sarcasm_pipeline.extraction import extract as extraction
 from sarcasm_pipeline.extraction.request import Request
+from sarcasm_pipeline.runs.locate import locate_run
 from sarcasm_pipeline.studies.experiments import score_runs
-from sarcasm_pipeline.studies.requests import Choices, train_and_remember
+from sarcasm_pipeline.studies.requests import Choices, recipe_to_train, train_and_remember
 from sarcasm_pipeline.training.train import Workspace
 
 
@@ -73,8 +75,9 @@ def extract(
 
 def train(
     cache: str | Path | Sequence[str | Path],
-    head: str = "mmmoe",
+    head: str | None = None,
     *,
+    start: str | Path | None = None,
     out: str | Path | None = None,
     preset: str = "fast",
     seed: int = 0,
@@ -83,14 +86,21 @@ def train(
     runs_dir: str | Path = "runs",
     device: str | None = None,
 ) -> Path:
-    """Train a head on one cache or several, or find that it has been trained, and return the run's folder."""
+    """Train a head on one cache or several, or find that it has been trained, and return the run's folder.
+
+    `start` is the flag --from. Without it the head is mmmoe, and `head="auto"` chooses one by cross-validation.
+    """
     if not 0 <= seed < 2**32:
         raise InputError(f"The seed is {seed}, and must be from 0 to {2**32 - 1}.")
-    recipe = Choices(preset, settings or {}, roles or {}).recipe(head)
     if not (caches := [Path(one) for one in _listed(cache)]):
         raise InputError("Give one cache or more.")
-    workspace = Workspace(Path(runs_dir), device=device)
-    return train_and_remember(recipe, caches, int(seed), workspace, Path(out) if out else None).run.path
+    choices, workspace = Choices(preset, settings or {}, roles or {}), Workspace(Path(runs_dir), device=device)
+    named = None if head == "auto" or (start and not head) else head or "mmmoe"
+    folder = Path(out) if out else None
+    recipe, choice = recipe_to_train(choices, named, locate_run(start) if start else None, caches, workspace, folder)
+    if choice:
+        note(str(choice))
+    return train_and_remember(recipe, caches, int(seed), workspace, folder).run.path
 
 
 def evaluate(

@@ -5,12 +5,12 @@ import sys
 
 import click
 
-from sarcasm_pipeline.cli import audit, inference, pipeline, sharing, studies, upkeep
+from sarcasm_pipeline.cli import audit, inference, labelling, pipeline, sharing, studies, upkeep
 from sarcasm_pipeline.core.progress import notes_to_standard_error
 from sarcasm_pipeline.core.version import VERSION
 
 COMMANDS = [
-    *(pipeline.demo, pipeline.extract, pipeline.train, studies.evaluate, pipeline.info),
+    *(pipeline.demo, pipeline.extract, labelling.label, pipeline.train, studies.evaluate, pipeline.info),
     *(inference.predict, inference.explain, inference.serve),
     *(studies.ablate, studies.sweep, studies.reproduce, studies.report, audit.audit, upkeep.cache),
     sharing.pack,
@@ -23,7 +23,8 @@ def main() -> None:
     """Detect sarcasm in image+text posts.
 
     Frozen encoders run once (extract). Light heads then train on the cached features (train) and are
-    scored (eval). A run then scores new posts (predict). Start with `sarc demo`.
+    scored (eval). A run then scores new posts (predict). Posts that have no labels get them on a page (label).
+    Start with `sarc demo`.
     """
     notes_to_standard_error()
     if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows cannot take `→` or a post's emoji.

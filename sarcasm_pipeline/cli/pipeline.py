@@ -1,5 +1,6 @@
 """The commands of the two stages."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -70,7 +71,8 @@ def extract(**request: Any) -> Reply:
 
 
 @command("train")
-@click.option("--head", required=True, metavar="NAME", help=options.HEAD_HELP)
+@click.option("--head", metavar="NAME", help=f"{options.HEAD_HELP}  [default: chosen by cross-validation]")
+@click.option("--from", "start", metavar="RUN", help="Start from what this model knows: `ready`, a folder or a hub id.")
 @click.option(
     "--cache",
     "caches",
@@ -83,18 +85,25 @@ def extract(**request: Any) -> Reply:
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0)
 @options.training
 def train(
-    head: str, caches: tuple[Path], out: Path | None, seed: int, choices: "Choices", workspace: "Workspace"
+    head: str | None,
+    start: str | None,
+    caches: tuple[Path],
+    out: Path | None,
+    seed: int,
+    choices: "Choices",
+    workspace: "Workspace",
 ) -> Reply:
-    """Train a head on a cache's train and valid posts."""
+    """Train a head on a cache's train and valid posts. With a few hundred labels, use --from ready."""
     from sarcasm_pipeline.cli.descriptions import run_summary
+    from sarcasm_pipeline.runs.locate import locate_run
     from sarcasm_pipeline.studies.info import describe_run
-    from sarcasm_pipeline.studies.requests import train_and_remember
+    from sarcasm_pipeline.studies.requests import recipe_to_train, train_and_remember
 
-    trained = train_and_remember(choices.recipe(head), caches, seed, workspace, out)
-    about = describe_run(trained.run.path)
-    return Reply(
-        {**about, "reused": trained.reused, "warnings": [*trained.warnings, *about["warnings"]]}, run_summary(about)
-    )
+    recipe, choice = recipe_to_train(choices, head, locate_run(start) if start else None, caches, workspace, out)
+    trained = train_and_remember(recipe, caches, seed, workspace, out)
+    about, warnings = describe_run(trained.run.path), trained.warnings
+    more = {"reused": trained.reused, "choice": choice and asdict(choice), "warnings": [*warnings, *about["warnings"]]}
+    return Reply({**about, **more}, [*([str(choice)] if choice else []), *run_summary(about)])
 
 
 @command("info")

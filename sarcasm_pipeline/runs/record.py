@@ -34,6 +34,22 @@ class Outcome:
 
 
 @dataclass(frozen=True)
+class Beginning:
+    """The model that a run was started from. The run holds its weights, and its first inputs are that model's."""
+
+    name: str
+    weights_sha256: str
+    head: str
+    settings: dict[str, Any]
+    inputs: int
+    start: "Beginning | None"
+
+    @classmethod
+    def from_json(cls, body: dict[str, Any] | None) -> Self | None:
+        return cls(**{**body, "start": cls.from_json(body["start"])}) if body else None
+
+
+@dataclass(frozen=True)
 class RunRecord:
     head: str
     head_code: str | None
@@ -54,6 +70,8 @@ class RunRecord:
     language: str | None = None  # Of its training posts, as a two-letter code, where `sarc pack` was told
     packed: bool = False  # Whether `sarc pack` has taken out all that tells of its posts
     tuned_inputs: list[Input] | None = None  # Once blocks are tuned: `inputs` as they come out of those
+    start: Beginning | None = None
+    chosen: int = 0  # How many of its validation posts were picked in `sarc label`, and so are no sample of a feed
 
     @property
     def served_inputs(self) -> list[Input]:
@@ -71,6 +89,8 @@ class RunRecord:
         data = [self.dataset, self.posts_digest, self.limit, self.skipped]
         if self.dataset in BENCHMARKS and self.text_convention != self.dataset:  # A user's file of that name
             data.append(self.text_convention)
+        if self.start:
+            data.append(self.start.weights_sha256)
         settings = {name: value for name, value in self.settings.items() if value or name not in _LATER_SETTINGS}
         return json_digest([self.head, self.head_code, settings, self.seed, data, inputs])
 
@@ -92,4 +112,5 @@ class RunRecord:
             for name in ("inputs", "tuned_inputs")
             if body.get(name)
         }
-        return cls(**{**body, **inputs, "outcome": body["outcome"] and Outcome(**body["outcome"])})
+        outcome = body["outcome"] and Outcome(**body["outcome"])
+        return cls(**{**body, **inputs, "outcome": outcome, "start": Beginning.from_json(body.get("start"))})

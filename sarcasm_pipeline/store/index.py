@@ -20,6 +20,7 @@ from sarcasm_pipeline.core.posts import Dataset, Picture, Post, Skipped
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.streams import LOCAL, Stream
 from sarcasm_pipeline.core.views import View
+from sarcasm_pipeline.store.answered import Answers, with_answers
 from sarcasm_pipeline.store.shards import ShardSet, open_hdf5
 
 VERSION = 3
@@ -56,9 +57,21 @@ class Cache:
     origin: dict[str, str] = field(default_factory=dict)
     flags: list[str] = field(default_factory=list)
     source_sha256: str | None = None  # Of the file of posts as `extract` read it. Formats 1 and 2 do not say.
+    answers: Answers = field(default_factory=Answers)  # What the log of `sarc label` has made of `dataset`
+
+    def as_extracted(self) -> Self:
+        """With only the labels of its file of posts, which are all that an index holds."""
+        return replace(self, dataset=self.answers.taken_from(self.dataset), answers=Answers())
 
 
 def read_cache(path: Path) -> Cache:
+    """Its posts have the labels of `sarc label` too."""
+    cache = _read_index(path)
+    dataset, answers = with_answers(cache.dataset, path)
+    return replace(cache, dataset=dataset, answers=answers)
+
+
+def _read_index(path: Path) -> Cache:
     if not path.is_file():
         others = ", ".join(str(other) for other in sorted((path if path.is_dir() else path.parent).glob("*.h5")))
         raise InputError(
@@ -95,8 +108,8 @@ def write_cache(cache: Cache) -> None:
 def add_streams(cache: Cache) -> None:
     """Put `cache.streams` into its index, each in place of any of its name, unless that has moved on to other posts."""
     with _lock(cache.path):
-        stored = read_cache(cache.path)
-        if stored.dataset != cache.dataset:
+        stored = _read_index(cache.path)
+        if stored.dataset != cache.as_extracted().dataset:
             raise SarcError(f"The posts of {cache.path} have changed meanwhile. Run the command again.")
         named = {stream.name: (stream, place) for of in (stored, cache) for stream, place in of.streams.items()}
         _write(replace(stored, streams=dict(named.values())))
@@ -108,7 +121,7 @@ def _lock(path: Path) -> FileLock:
 
 
 def _write(cache: Cache) -> None:
-    about, arrays = _to_arrays(cache)
+    about, arrays = _to_arrays(cache.as_extracted())
     with atomic(cache.path) as scratch, scratch.open("w+b") as raw, h5py.File(raw, "w") as file:
         file.attrs.update(format="sarc-cache", version=VERSION, about=about, sha256=_digest(about, arrays))
         for name, values in arrays.items():
@@ -117,7 +130,7 @@ def _write(cache: Cache) -> None:
 
 def _with_stored_streams(cache: Cache) -> Cache:
     try:
-        stored = read_cache(cache.path) if cache.path.exists() else cache
+        stored = _read_index(cache.path) if cache.path.exists() else cache
     except DamagedError:
         return cache
     names = {stream.name for stream in cache.streams}

@@ -5,24 +5,32 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
+from sarcasm_pipeline.core.device import head_device
 from sarcasm_pipeline.core.errors import InputError, listing
-from sarcasm_pipeline.core.progress import note
+from sarcasm_pipeline.core.files import relative_path
+from sarcasm_pipeline.core.progress import collected_notes, note
 from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.core.wording import describe
 from sarcasm_pipeline.encoders.tuning import TunedBlocks
 from sarcasm_pipeline.extraction.extend import extend_cache
-from sarcasm_pipeline.heads.registry import find_head, stored_head
+from sarcasm_pipeline.heads.registry import HEADS, find_head, stored_head
 from sarcasm_pipeline.runs.folder import Run
+from sarcasm_pipeline.runs.locate import READY
 from sarcasm_pipeline.store.index import Cache
 from sarcasm_pipeline.store.leases import leased_cache
 from sarcasm_pipeline.studies.caveats import note_unlabelled, source_warnings
+from sarcasm_pipeline.studies.starting import answer_warnings, with_start
+from sarcasm_pipeline.training.choosing import Choice, choose_head, suitable_heads
 from sarcasm_pipeline.training.corpora import Corpora, joined
-from sarcasm_pipeline.training.plan import Plan, make_plan
-from sarcasm_pipeline.training.recipe import Recipe
+from sarcasm_pipeline.training.examples import split_rows
+from sarcasm_pipeline.training.plan import LEARNT_FROM, Plan, make_plan
+from sarcasm_pipeline.training.recipe import WARM, Recipe
 from sarcasm_pipeline.training.roles import assign_roles
+from sarcasm_pipeline.training.starts import Start
 from sarcasm_pipeline.training.train import Trained, Workspace, train
 from sarcasm_pipeline.workers.executor import Executor
 
@@ -34,6 +42,10 @@ class Choices:
     preset: str | None = None
     overrides: Mapping[str, Any] = field(default_factory=dict)
     roles: Mapping[str, str] = field(default_factory=dict)
+
+    def warm_recipe(self, start: Path, head: str | None = None) -> Recipe:
+        preset = WARM if self.preset in (None, "fast") else self.preset
+        return Recipe(find_head(head or "linear"), preset, self.overrides, self.roles, start)
 
     def recipe(self, head: str) -> Recipe:
         return self.recipes([head])[0]
@@ -78,7 +90,8 @@ def _as_begun(recipe: Recipe, out: Path | None) -> Recipe:
 
 
 def _plan(recipe: Recipe, corpora: Sequence[Cache]) -> Plan:
-    for corpus in corpora[1:]:  # So that an error names the cache that lacks something, and how to add it
+    # So that an error names the cache that lacks something, and how to add it
+    for corpus in [] if recipe.start else corpora[1:]:
         assign_roles(corpus, recipe.head.type.roles, recipe.roles, False, recipe.overrides.get("tune_blocks", 0))
     whole = joined(corpora)
     try:
@@ -92,29 +105,74 @@ def _plan(recipe: Recipe, corpora: Sequence[Cache]) -> Plan:
         ) from error
 
 
+def _add_lacking_streams(plan: Plan, corpora: Sequence[Cache], device: str | None) -> None:
+    lacking = plan.lacking_streams()
+    for corpus in corpora:
+        wanted = [stream for stream in lacking if not any(map(stream.interchangeable, corpus.streams))]
+        extend_cache(corpus, wanted, Executor(), device)
+    if isinstance(plan.cache, Corpora):
+        plan.cache.gather_streams(lacking)
+
+
+def _leased(caches: Sequence[Path], leases: ExitStack) -> list[Cache]:
+    return [leases.enter_context(leased_cache(path)) for path in {path.resolve(): path for path in caches}.values()]
+
+
+def recipe_to_train(
+    choices: Choices,
+    head: str | None,
+    start: Path | None,
+    caches: Sequence[Path],
+    workspace: Workspace,
+    out: Path | None,
+) -> tuple[Recipe, Choice | None]:
+    """With neither a `head` nor a `start`, it is chosen by cross-validation."""
+    if start or head:
+        return choices.warm_recipe(start, head) if start else choices.recipe(head or ""), None
+    if out and Run(out).exists() and (begun := Run(out).record().head) in HEADS:
+        return choices.recipe(begun), Choice(begun, f"{out} was begun with it")
+    with ExitStack() as leases:
+        plans, errors = [], []
+        with collected_notes():  # Training gives them again.
+            whole = joined(corpora := _leased(caches, leases))
+            for name in suitable_heads(whole):
+                try:
+                    plans.append(_plan(choices.recipe(name), corpora))
+                except InputError as error:  # It lacks one of the settings or roles.
+                    errors.append(error)
+        if not plans:
+            raise errors[-1]
+        if plans[1:] and plans[0].settings.tune_blocks:
+            raise InputError("Tuning blocks is too slow to try each head. Name one with --head.")
+        for plan in plans:
+            _add_lacking_streams(replace(plan, cache=whole), corpora, workspace.device)
+        choice = choose_head([plan.recipe for plan in plans], whole, head_device(workspace.device), workspace.memory)
+    return choices.recipe(choice.head), choice
+
+
 def train_and_remember(
     recipe: Recipe, caches: Sequence[Path], seed: int, workspace: Workspace, out: Path | None
 ) -> Trained:
     with ExitStack() as leases:
-        paths = {path.resolve(): path for path in caches}.values()
-        corpora = [leases.enter_context(leased_cache(path)) for path in paths]
-        plan = _plan(_as_begun(recipe, out), corpora)
-        cached, lacking, warnings = plan.cache, plan.lacking_streams(), []
+        corpora = _leased(caches, leases)
+        if recipe.start:
+            for corpus, split in product(corpora, LEARNT_FROM):  # Before the start's encoder runs
+                split_rows(corpus, split)
+            corpora = [with_start(corpus, Start(recipe.start), workspace.device) for corpus in corpora]
+        plan, warnings = _plan(_as_begun(recipe, out), corpora), []
         for corpus in corpora:
             note_unlabelled(corpus)
-            warnings += source_warnings(corpus)
+            warnings += [*source_warnings(corpus), *answer_warnings(corpus, warm=bool(recipe.start))]
         for warning in warnings:
             note(f"Warning: {warning}")
-        for corpus in corpora:
-            wanted = [stream for stream in lacking if not any(map(stream.interchangeable, corpus.streams))]
-            extend_cache(corpus, wanted, Executor(), workspace.device)
-        if isinstance(cached, Corpora):
-            cached.gather_streams(lacking)
+        _add_lacking_streams(plan, corpora, workspace.device)
         trained = replace(train(plan, seed, workspace, out, blocks=TunedBlocks), warnings=warnings)
-    pixels = [stream.name for stream in cached.streams if stream.view == View.PIXELS]
+    pixels = [stream.name for stream in plan.cache.streams if stream.view == View.PIXELS]
     if pixels and trained.run.record().image_source == View.TAGS and "image" not in recipe.roles:
         note(f"Image tags were added to this cache first. For its pictures, add --role image={pixels[0]}")
     asked = {"head": recipe.head.name, "head_code": recipe.head.code, "preset": recipe.preset, "seed": seed}
+    if recipe.start:
+        asked["start"] = "" if recipe.start == READY else relative_path(recipe.start.resolve(), workspace.runs)
     workspace.library.remember(trained.run, {**asked, "overrides": recipe.overrides, "roles": recipe.roles})
     return trained
 
@@ -130,6 +188,7 @@ def recipes_to_compare(heads: Sequence[str], choices: Choices, workspace: Worksp
     # Overrides of one preset mean little in another.
     inherited = latest["overrides"] if choices.preset in (None, latest["preset"]) else {}
     roles = {**latest["roles"], **choices.roles}
-    recipe = Recipe(head, choices.preset or latest["preset"], inherited, roles).changed(choices.overrides)
+    start = (workspace.runs / latest["start"] if latest["start"] else READY) if "start" in latest else None
+    recipe = Recipe(head, choices.preset or latest["preset"], inherited, roles, start).changed(choices.overrides)
     note(f"Following the latest run: {describe(head.name, recipe.preset, recipe.overrides)}, seed {latest['seed']}.")
     return [recipe], latest["seed"]

@@ -10,6 +10,7 @@ from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.posts import Dataset, Post
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.streams import Stream
+from sarcasm_pipeline.store.answered import Answers
 from sarcasm_pipeline.store.index import Cache, Placement
 
 
@@ -46,7 +47,8 @@ def joined(caches: Sequence[Cache]) -> Cache:
     posts = [post for number, name in enumerate(names) for post in _posts(datasets, number, name)]
     limit = next((dataset.limit for dataset in datasets if dataset.limit), None)
     whole = Dataset("+".join(names), posts, limit, [post for dataset in datasets for post in dataset.skipped])
-    corpora = Corpora(caches[0].path, whole, {}, caches[0].origin, caches[0].flags, members=caches)
+    answers = Answers(chosen=frozenset().union(*(cache.answers.chosen for cache in caches)))
+    corpora = Corpora(caches[0].path, whole, {}, caches[0].origin, caches[0].flags, answers=answers, members=caches)
     corpora.gather_streams(stream for cache in caches for stream in cache.streams)
     return corpora
 

@@ -118,8 +118,8 @@ class Examples:
 def require_labels(cache: Cache) -> None:
     if (posts := cache.dataset.posts) and all(post.label == NO_LABEL for post in posts):
         raise InputError(
-            f"None of the {len(posts):,} posts of {cache.path} has a label. Label some, and run `sarc extract` "
-            "again. To score unlabelled posts with a run, use `sarc predict`."
+            f"None of the {len(posts):,} posts of {cache.path} has a label. Label some with "
+            f"`sarc label --cache {cache.path}`. To score unlabelled posts with a run, use `sarc predict`."
         )
 
 
@@ -128,6 +128,8 @@ def split_rows(cache: Cache, split: str) -> np.ndarray:
         require_labels(cache)
         skipped = cache.dataset.skipped_in(split)
         fix = f"All {skipped:,} were skipped: mend their pictures" if skipped else f"Give some the split {split}"
+        if cache.answers.in_file and not skipped:
+            raise InputError(f"{cache.path} has no {split} posts yet. Go on with `sarc label --cache {cache.path}`.")
         raise InputError(f"{cache.path} has no {split} posts. {fix}, and run `sarc extract` again.")
     return np.array(rows)
 

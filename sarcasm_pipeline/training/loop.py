@@ -138,11 +138,10 @@ class Trainer:
         if self.settings.calibrate:
             self.model.calibration.copy_(torch.tensor(fit_calibration(logits.numpy(), labels, keep_order=rare)))
         probabilities = self.model.probabilities(logits).numpy()
-        likelihoods = np.where(labels, probabilities, 1 - probabilities).clip(1e-12)
         scores = measure(labels, probabilities, own_threshold(self.settings, labels, probabilities))
         if rare:  # Probabilities near 0 and 1 tie where logits do not.
             scores["auc"] = auc(labels, logits.numpy())
-        measured = {"valid_loss": float(-np.log(likelihoods).mean()), "valid": scores}
+        measured = {"valid_loss": log_loss(labels, probabilities), "valid": scores}
         corpora = {name: np.tile(of, valid.views) for name, of in valid.corpora.items()}
         by_corpus = {name: auc(labels[of], logits.numpy()[of]) for name, of in corpora.items() if of.any()}
         by_corpus = {name: value for name, value in by_corpus.items() if value is not None}
@@ -183,6 +182,10 @@ class Trainer:
         if state["scaler"]:
             self.scaler.load_state_dict(state["scaler"])
         return True
+
+
+def log_loss(labels: np.ndarray, probabilities: np.ndarray) -> float:
+    return float(-np.log(np.where(labels, probabilities, 1 - probabilities).clip(1e-12)).mean())
 
 
 def learning_rate(settings: Settings, done: float) -> float:

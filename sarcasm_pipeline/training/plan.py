@@ -8,6 +8,7 @@ import numpy as np
 
 from sarcasm_pipeline.core.conventions import convention_of
 from sarcasm_pipeline.core.errors import InputError
+from sarcasm_pipeline.core.posts import UNLABELLED
 from sarcasm_pipeline.core.streams import Stream
 from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.heads.base import text_role
@@ -19,6 +20,7 @@ from sarcasm_pipeline.training.examples import split_rows
 from sarcasm_pipeline.training.recipe import Recipe
 from sarcasm_pipeline.training.roles import assign_roles, below_blocks, extra_input, in_view
 from sarcasm_pipeline.training.splits import posts_digest, predictions_path
+from sarcasm_pipeline.training.starts import Start
 
 # Training never reads a test post.
 LEARNT_FROM = ("train", "valid")
@@ -30,6 +32,7 @@ class Plan:
     cache: Cache
     settings: Settings
     record: RunRecord  # Of seed 0, and as yet without its provenance
+    start: Start | None = None
 
     def for_seed(self, seed: int) -> RunRecord:
         return replace(self.record, seed=seed)
@@ -47,7 +50,8 @@ class Plan:
         dataset = self.cache.dataset
         posts = {split: [dataset.posts[row] for row in dataset.rows(split)] for split in LEARNT_FROM}
         marks = {split: np.array([post.mark() for post in of]) for split, of in posts.items()}
-        return {**marks, "content": content_marks([post for of in posts.values() for post in of])}
+        marks["content"] = content_marks([post for of in posts.values() for post in of])
+        return self.start.with_its_posts(marks) if self.start else marks
 
     @cached_property
     def valid_predictions(self) -> Path:
@@ -60,15 +64,21 @@ def make_plan(recipe: Recipe, cache: Cache) -> Plan:
     counts = {split: count for split, count in dataset.counts().items() if split in LEARNT_FROM}
     for split, count in counts.items():
         split_rows(cache, split)
-        if count["sarcastic"] in (0, count["posts"]):
+        if count["sarcastic"] in (0, count["posts"]) and not recipe.start:
             raise InputError(
                 f"The {split} posts of {cache.path} all have the same label. "
-                "Training needs sarcastic and other posts in both train and valid."
+                "Training needs sarcastic and other posts in both train and valid. "
+                "`sarc label` finds more, and `sarc train --from ready` does without."
             )
     train = [post for post in dataset.posts if post.split == "train"]
     context = any(post.context and post.has(View.CONTEXT) for post in train)
     settings = recipe.settings(dataset.name, len(train), counts["train"]["sarcastic"] / len(train), context)
-    inputs = _inputs(recipe, cache, settings)
+    if start := Start(recipe.start) if recipe.start else None:
+        inputs = start.inputs(cache, recipe.roles, recipe.overrides)
+        roles = {one.role for one in inputs}
+        settings = replace(settings, context="context" in roles, ocr="ocr" in roles)
+    else:
+        inputs = _inputs(recipe, cache, settings)
     record = RunRecord(
         head=recipe.head.name,
         head_code=recipe.head.code,
@@ -79,13 +89,15 @@ def make_plan(recipe: Recipe, cache: Cache) -> Plan:
         inputs=inputs,
         dataset=dataset.name,
         text_convention=convention_of(dataset.name, (post.words() for post in train)),
-        posts_digest=posts_digest(cache, inputs, LEARNT_FROM),
+        posts_digest=posts_digest(cache, inputs, (*LEARNT_FROM, UNLABELLED) if start else LEARNT_FROM),
         counts=counts,
         limit=dataset.limit,
         skipped=dataset.skipped_in(*LEARNT_FROM),
         provenance={},
+        start=start.beginning if start else None,
+        chosen=sum(post.split == "valid" and post.id in cache.answers.chosen for post in dataset.posts),
     )
-    return Plan(recipe, cache, settings, record)
+    return Plan(recipe, cache, settings, record, start)
 
 
 def _inputs(recipe: Recipe, cache: Cache, settings: Settings) -> list[Input]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Self
 
 from sarcasm_pipeline.core.errors import InputError, unknown
@@ -11,6 +12,8 @@ from sarcasm_pipeline.heads.registry import HeadKind
 from sarcasm_pipeline.heads.settings import ROBUST, TUNING, NamedSettings, Settings
 
 _MOST_EPOCHS = 100
+WARM = "warm"  # The preset of a recipe that has a start
+WARM_SETTINGS = {"epochs": 1, "min_steps": 0, "input_dropout": 0.0, "calibrate": False}
 RARE_SHARE = 0.4  # A class with a smaller share of the training posts is rare.
 
 
@@ -22,9 +25,15 @@ class Recipe:
     preset: str = "fast"
     overrides: Mapping[str, Any] = field(default_factory=dict)
     roles: Mapping[str, str] = field(default_factory=dict)  # Role → encoder, where the user has chosen.
+    start: Path | None = None  # The run whose scores the head corrects
 
     def __post_init__(self) -> None:
         head = self.head.type
+        if self.start and ((self.head.name, self.preset) != ("linear", WARM) or {*self.overrides} - {"context", "ocr"}):
+            raise InputError(
+                "--from adds a linear correction to that model's score, and solves for it without epochs. Leave out "
+                "--head, --preset, --epochs and every setting but context and ocr; or leave out --from."
+            )
         if self.preset not in self._presets:
             raise unknown(f"preset for {self.head.name}:", self.preset, self._presets)
         for role in self.roles:
@@ -66,6 +75,8 @@ class Recipe:
 
     @property
     def _presets(self) -> NamedSettings:
+        if self.start:
+            return {WARM: WARM_SETTINGS}
         own = self.head.type.presets
         return own if "robust" in own else {**own, "robust": {**own.get("fast", {}), **ROBUST}}
 

@@ -32,6 +32,12 @@ def assign_roles(
     return inputs
 
 
+def sides_of(cache: Cache) -> list[str]:
+    """Those of `text` and `image` that the cache has a stream for."""
+    had = {stream.side for stream in cache.streams if _plainly_pooled(stream)}
+    return [side for side in ("text", "image") if side in had]
+
+
 def extra_input(cache: Cache, inputs: Sequence[Input], view: View, tokens: bool = False) -> Input:
     """A view that adds to a side, such as `ocr`, by the encoder of the post's own text if it has read that too.
 

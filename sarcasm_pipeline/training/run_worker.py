@@ -30,10 +30,8 @@ class Planner:
         return self.caches[path]
 
     def plan(self, recipe: Recipe, path: Path) -> Plan:
-        key = (
-            json_digest([recipe.head.name, recipe.head.code, recipe.preset, recipe.overrides, dict(recipe.roles)]),
-            path,
-        )
+        head = [recipe.head.name, recipe.head.code, str(recipe.start)]
+        key = json_digest([*head, recipe.preset, recipe.overrides, dict(recipe.roles)]), path
         if key not in self._plans:
             self._plans[key] = make_plan(recipe, self.cache(path))
         return self._plans[key]

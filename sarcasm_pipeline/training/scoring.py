@@ -16,6 +16,7 @@ from sarcasm_pipeline.training.model import Model
 from sarcasm_pipeline.training.padding import Padded
 from sarcasm_pipeline.training.thresholds import choose_threshold
 from sarcasm_pipeline.training.tuning import BlocksMaker, Tuning
+from sarcasm_pipeline.training.warm import model_of
 
 
 def load_model(
@@ -26,7 +27,7 @@ def load_model(
     head = stored_head(record.head, record.head_code, named).type
     settings = head.settings_type.of(record.settings)
     with torch.random.fork_rng(devices=[]):
-        model = Model(head, record.served_inputs, settings)
+        model = model_of(head, record.served_inputs, settings, record.start)
     model.load_state_dict(run.weights())
     if blocks and record.tuned_inputs:
         files, tuned = run.tunings(), (one.stream.fingerprint for one in record.tuned_inputs)

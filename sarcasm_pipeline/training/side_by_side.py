@@ -34,8 +34,10 @@ class _Cost:
 
 def runs_at_once(plans: Sequence[Plan], device: torch.device, memory: int | None) -> int:
     """For a run of each of `plans`. On a GPU they share it: one small head leaves most of it idle."""
-    if (most := min(len(plans), torch.get_num_threads())) < 2 or any(plan.settings.tune_blocks for plan in plans):
-        return 1  # An encoder's blocks keep a whole device busy.
+    if any(plan.settings.tune_blocks or plan.start for plan in plans):
+        return 1  # An encoder's blocks keep a whole device busy, and a correction takes no time.
+    if (most := min(len(plans), torch.get_num_threads())) < 2:
+        return 1
     free = free_memory(device)
     costs = {plan: _cost(plan, free // 2 if memory is None else memory) for plan in set(plans)}
     if sum(costs[plan].seconds for plan in plans) < _LEAST_SECONDS:

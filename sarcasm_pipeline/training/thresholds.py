@@ -34,7 +34,8 @@ def choose_threshold(runs: Sequence[Run], precision_target: float | None) -> Thr
         return _for_precision(runs, precision_target)
     stored = [run.outcome().threshold for run in runs]
     # Averaging draws probabilities together, so an ensemble's is chosen anew where it can be.
-    if len(runs) > 1 and set(stored) != {THRESHOLD} and (shared := _shared_validation(runs)):
+    anew = len(runs) > 1 and set(stored) != {THRESHOLD} and not any(run.record().start for run in runs)
+    if anew and (shared := _shared_validation(runs)):
         return Threshold(matching_threshold(*shared))
     return Threshold(float(np.mean(stored)))
 
@@ -62,6 +63,9 @@ def _for_precision(runs: Sequence[Run], target: float) -> Threshold:
     flagged = labels[decide(probabilities, value)]
     low, high = wilson_interval(int(flagged.sum()), len(flagged))
     support = {"posts": len(flagged), "precision": float(flagged.mean()), "low": low, "high": high}
+    if any(run.record().chosen for run in runs):
+        picked = "The validation posts were picked by `sarc label`, so on a feed the precision may be another."
+        return Threshold(value, support, [f"{picked} Check it with `sarc eval --precision-target {target:g}`."])
     if len(flagged) >= _FEWEST_POSTS and low >= target - _LARGEST_SHORTFALL:
         return Threshold(value, support)
     warning = (

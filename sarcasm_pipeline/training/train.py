@@ -2,6 +2,7 @@
 
 import functools
 import platform
+import shutil
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -10,7 +11,7 @@ from pathlib import Path
 import torch
 
 from sarcasm_pipeline.core.device import head_device
-from sarcasm_pipeline.core.files import relative_path
+from sarcasm_pipeline.core.files import atomic, relative_path
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.version import VERSION
 from sarcasm_pipeline.metrics import measure
@@ -18,14 +19,10 @@ from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.library import Library
 from sarcasm_pipeline.runs.predictions import write_predictions
 from sarcasm_pipeline.runs.seen import Seen
-from sarcasm_pipeline.training.contract import check_head
 from sarcasm_pipeline.training.examples import Examples, load_examples
-from sarcasm_pipeline.training.loop import Trainer, reproducibly
-from sarcasm_pipeline.training.model import Model
+from sarcasm_pipeline.training.fitting import fit, new_model  # noqa: F401 (for folds)
 from sarcasm_pipeline.training.plan import LEARNT_FROM, Plan
-from sarcasm_pipeline.training.splits import predict
-from sarcasm_pipeline.training.thresholds import own_threshold
-from sarcasm_pipeline.training.tuning import BlocksMaker, Tuning
+from sarcasm_pipeline.training.tuning import BlocksMaker
 
 
 @dataclass(frozen=True)
@@ -83,42 +80,25 @@ def train(
     return Trained(run, reused=held.outcome is not None)
 
 
-def new_model(plan: Plan, device: torch.device, blocks: BlocksMaker | None = None) -> Model:
-    inputs, settings, tuning = plan.record.inputs, plan.settings, None
-    if settings.tune_blocks:
-        assert blocks, "Tuning needs the encoders' blocks."
-        tuning = Tuning(inputs, settings, device, blocks)
-        tuned = dict.fromkeys(one.stream.name.rpartition(":")[0] for one in inputs if one.stream.fingerprint.cut)
-        note(f"Tuning {sum(one.numel() for one in tuning.parameters()):,} weights, of {', '.join(tuned)}.")
-    return Model(plan.recipe.head.type, tuning.outputs() if tuning else inputs, settings, tuning).to(device)
-
-
 def _fit(
     plan: Plan, run: Run, device: torch.device, blocks: BlocksMaker | None, training: Examples, valid: Examples
 ) -> None:
-    record, settings = run.record(), plan.settings
-    with reproducibly(record.seed, device):
-        model = new_model(plan, device, blocks)
-        trainer = Trainer(model, settings, record.seed)
-        # Before, to fail early; and after, since fresh weights of zero hide a leak.
-        if record.head_code:
-            check_head(model, valid)
-        trainer.fit(training, valid, run)
-        if record.head_code:
-            check_head(model, valid)
-        predictions = predict(model, valid)
-    write_predictions(run.path / plan.valid_predictions, predictions)
-    labels, probabilities = predictions.labels, predictions.probabilities
-    threshold = own_threshold(settings, labels, probabilities)
+    record = run.record()
+    fitted = fit(plan, training, valid, record.seed, device, blocks, run)
+    model, labels, probabilities = fitted.model, fitted.valid.labels, fitted.valid.probabilities
+    write_predictions(run.path / plan.valid_predictions, fitted.valid)
+    for path in plan.start.run.tunings().values() if plan.start else ():  # So that the run predicts on its own
+        with atomic(run.path / path.name) as scratch:
+            shutil.copyfile(path, scratch)
     run.finish(
         replace(record, tuned_inputs=model.tuning.outputs(run.add_tuning)) if model.tuning else record,
         model.own_weights(),
-        trainer.history,
+        fitted.history,
         Seen(**plan.marks, valid_labels=labels, valid_probabilities=probabilities),
-        best_epoch=trainer.best_epoch,
-        valid=measure(labels, probabilities, threshold),
+        best_epoch=fitted.best_epoch,
+        valid=measure(labels, probabilities, fitted.threshold),
         parameters=sum(parameter.numel() for parameter in model.parameters()),
-        threshold=threshold,
+        threshold=fitted.threshold,
     )
 
 

@@ -1,0 +1,118 @@
+"""The command that labels a cache's posts."""
+
+import json
+import shlex
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from sarcasm_pipeline.cli import options
+from sarcasm_pipeline.cli.output import Reply, command
+from sarcasm_pipeline.cli.reading import reading_flags
+from sarcasm_pipeline.core.progress import note
+
+if TYPE_CHECKING:
+    from sarcasm_pipeline.data.columns import ReadingOptions
+
+_FILE = click.Path(path_type=Path, dir_okay=False, readable=False)
+_FIGURE = "{}: {value:.0%} (95% interval {low:.0%} to {high:.0%})"
+_FIGURES = {"share": "Sarcastic posts in the feed", "auc": "AUC", "precision": "Precision", "recall": "Recall"}
+
+
+@command("label")
+@click.option("--cache", required=True, type=options.PATH, help="The .h5 file that `extract` wrote.")
+@click.option("--from", "start", default="ready", metavar="RUN", help="The model to start from.")
+@click.option(
+    "--random-share",
+    type=click.FloatRange(0, 1),
+    default=0.2,
+    help="The share of posts that is drawn at random. Only those estimate quality.",
+)
+@click.option("--doubts", is_flag=True, help="Go over the labels that the audit doubts.")
+@click.option("--port", type=click.IntRange(0, 65535), default=0, help="Of the page. 0 takes a free one.")
+@click.option("--no-browser", is_flag=True, help="Only print the page's address.")
+@click.option("--next", "count", type=options.COUNT, metavar="N", help="Write the next N posts to label into --out.")
+@click.option("--out", type=_FILE, help="A .csv or .jsonl file for --next.")
+@click.option("--import", "returned", type=_FILE, help="Take in the labels of this file.")
+@click.option("--export", type=_FILE, help="Write all labelled posts to this new .csv or .jsonl file.")
+@reading_flags
+@options.device
+def label(
+    cache: Path,
+    start: str,
+    random_share: float,
+    doubts: bool,
+    port: int,
+    no_browser: bool,
+    count: int | None,
+    out: Path | None,
+    returned: Path | None,
+    export: Path | None,
+    reading: "ReadingOptions",
+    device: str | None,
+) -> Reply:
+    """Label the posts that teach a model most: on a page, or in a spreadsheet.
+
+    Answers go into a log beside the cache, which `train`, `eval` and `audit` read. --import, --next and --export
+    may be given together, and are done in that order.
+    """
+    if bool(count) != bool(out):
+        raise click.UsageError("--next N and --out FILE go together.")
+    if (by_file := bool(count or returned or export)) and doubts:
+        raise click.UsageError("--doubts opens the page. Leave out --next, --import and --export.")
+    if reading.flags() and not returned:
+        raise click.UsageError("--column, --positive, --no-header and --encoding go with --import.")
+    from sarcasm_pipeline.labelling.ledger import Ledger
+    from sarcasm_pipeline.labelling.opening import label_on_page, write_next
+    from sarcasm_pipeline.labelling.returned import import_labels
+    from sarcasm_pipeline.labelling.sheets import export_labels
+    from sarcasm_pipeline.labelling.standing import progress
+    from sarcasm_pipeline.runs.locate import locate_run
+    from sarcasm_pipeline.store.leases import leased_cache
+    from sarcasm_pipeline.studies.caveats import source_warnings
+    from sarcasm_pipeline.studies.starting import lost_answers
+
+    def announce(url: str) -> None:
+        as_json = click.get_current_context().params["as_json"]
+        click.echo(json.dumps({"url": url}) if as_json else f"Label at {url}  (Ctrl-C stops it)")
+        if sys.stdout.isatty() and not no_browser:
+            click.launch(url)
+
+    model, done = locate_run(start), dict[str, Any]()
+    with leased_cache(cache) as cached:
+        for warning in (warnings := [*source_warnings(cached), *lost_answers(cached)]):
+            note(f"Warning: {warning}")
+        ledger = Ledger(cached)
+        if returned:
+            done["imported"] = asdict(import_labels(ledger, returned, reading))
+        if count and out:
+            done["next"] = write_next(ledger, model, random_share, count, out, device)
+        if export:
+            done["exported"] = {"out": str(export), "posts": export_labels(ledger, export)}
+        if not by_file:
+            label_on_page(ledger, model, random_share, doubts, port, device, announce)
+        done |= {"log": str(ledger.log.path), **progress(ledger), "warnings": warnings}
+    return Reply(done if by_file else None, _in_words(done, cache, start))
+
+
+def _in_words(done: dict[str, Any], cache: Path, start: str) -> list[str]:
+    lines = []
+    if imported := done.get("imported"):
+        counts = "{added:,} new labels, {changed:,} changed, {unchanged:,} as before, {skipped:,} skipped"
+        lines.append(f"Took in {counts.format(**imported)}; {imported['blank']:,} rows had no label.")
+    if sheet := done.get("next"):
+        back = shlex.join(["sarc", "label", "--cache", str(cache), "--import", sheet["out"]])
+        lines.append(f"Wrote {sheet['posts']:,} posts to {sheet['out']}. Label each 1, 0 or skip, and run:\n  {back}")
+        figures = ((title, sheet["estimate"][name]) for name, title in _FIGURES.items())
+        lines += [_FIGURE.format(title, **figure) for title, figure in figures if figure]
+        lines += [sheet["estimate"]["note"]] * bool(sheet["estimate"]["posts"])
+    if exported := done.get("exported"):
+        lines.append(f"Wrote {exported['posts']:,} labelled posts to {exported['out']}.")
+    if (labelled := done["labelled"])["posts"]:
+        train = shlex.join(["sarc", "train", "--cache", str(cache), "--from", start])
+        lines.append("{posts:,} posts are labelled, {sarcastic:,} of them sarcastic.".format(**labelled))
+        lines.append(f"To train on them:\n  {train}")
+    return lines

@@ -1,0 +1,1 @@
+"""Label a cache's posts: on a page, or through a spreadsheet."""

@@ -1,0 +1,32 @@
+"""The model that learns while a person labels. It is the one that `sarc train --from` gives."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from sarcasm_pipeline.store.index import Cache
+from sarcasm_pipeline.training.correction import Corrector
+from sarcasm_pipeline.training.examples import load_examples
+from sarcasm_pipeline.training.starts import Start
+
+
+@dataclass(frozen=True)
+class Opinion:
+    logits: np.ndarray  # Of every post
+    threshold: float  # As a probability
+    learnt: int  # From how many labels
+
+
+class Learner:
+    """The starting model reads each post once. After that only the correction is fitted and applied."""
+
+    def __init__(self, start: Start, cache: Cache, device: torch.device) -> None:
+        inputs = start.inputs(cache)
+        self._corrector = Corrector(start.model(inputs, device), cache, inputs)
+        (self._posts,) = load_examples(cache, inputs, [np.arange(len(cache.dataset.posts))], device)
+        self._begun = self._corrector.begun(self._posts)
+
+    def learn(self, rows: np.ndarray, labels: np.ndarray) -> Opinion:
+        threshold = self._corrector.fit(self._posts, rows, self._begun, labels)
+        return Opinion(self._corrector.logits(self._posts, self._begun), threshold, len(rows))

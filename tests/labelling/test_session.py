@@ -1,0 +1,140 @@
+"""Which posts are offered, what is learnt from them, and what is said about quality."""
+
+from contextlib import closing
+
+import numpy as np
+import pytest
+import torch
+from scipy.special import expit
+
+from sarcasm_pipeline import Detector, evaluate, train
+from sarcasm_pipeline.core.posts import NO_LABEL, Post
+from sarcasm_pipeline.labelling.choice import next_posts
+from sarcasm_pipeline.labelling.feed import Feed
+from sarcasm_pipeline.labelling.learner import Learner
+from sarcasm_pipeline.labelling.opening import doubted_rows
+from sarcasm_pipeline.labelling.session import Session
+from sarcasm_pipeline.metrics import auc
+from sarcasm_pipeline.training.starts import Start
+from tests.labelling.feeds import CACHE, labelled, ledger, read_sheet, truth
+from tests.support import sarc_json
+
+
+def session(start, random_share=0.2, doubts=None):
+    book = ledger()
+    return closing(Session(book, Learner(Start(start), book.cache, torch.device("cpu")), random_share, doubts))
+
+
+def label(opened, count, tab="tab"):
+    screen = opened.show(tab)
+    for _ in range(count):
+        screen = opened.answer(tab, screen["post"]["row"], truth(screen["post"]["text"]))
+        opened.wait()
+    return opened.show(tab)
+
+
+def test_labelling_finds_sarcasm_learns_a_new_kind_and_is_the_model_that_train_gives(feed, start):
+    with session(start) as opened:
+        first, screen = opened.opinion, label(opened, 100)
+    texts = [post.text for post in opened.ledger.posts]
+    truths = np.array(list(map(truth, texts)))
+    assert screen["progress"]["random"]["posts"] == 20 and screen["progress"]["chosen"]["sarcastic"] >= 3 * 8
+    unseen = opened.ledger.labels == NO_LABEL
+    assert auc(truths[unseen], opened.opinion.logits[unseen]) > max(0.99, auc(truths[unseen], first.logits[unseen]))
+
+    tested = {text for text, (_, split) in labelled().items() if split == "test"}
+    assert tested == {texts[row] for row in opened.ledger.drawn("random")}
+    trained = sarc_json("train", "--cache", CACHE, "--from", start, "--out", "run")
+    assert (
+        "Only the 20 test posts" in trained["warnings"][0] and trained["chosen"] == trained["counts"]["valid"]["posts"]
+    )
+    detector = Detector.from_pretrained("run")
+    assert np.allclose(detector.predict_proba(texts[:60]), expit(opened.opinion.logits[:60]), atol=0.02)
+    assert evaluate("run", CACHE)["posts"] == 20
+    assert train(CACHE, "text-only", settings={"epochs": 1}).is_dir()
+
+
+def test_the_random_posts_are_the_same_whatever_the_model_takes_away(feed):
+    drawn = []
+    for seed in (0, 1):
+        book, logits = ledger(), np.random.default_rng(seed).normal(size=600)
+        for count in (1, 49, 350):
+            offers = next_posts(book, logits, count, 0.2)
+            book.answer([(one.row, 0) for one in offers], [one.row for one in offers if one.random])
+        drawn.append(set(book.random_tests().tolist()))
+        book.log.path.unlink()
+    assert drawn[0] == drawn[1] and len(drawn[0]) == 80
+
+
+def test_the_estimate_rests_on_random_posts_alone_which_are_never_learnt(feed, start):
+    with session(start, random_share=1) as opened:
+        assert opened.show("tab")["estimate"]["auc"] is None and "Too few" in opened.show("tab")["estimate"]["note"]
+        random, choosable = opened.ledger.waiting()
+        other = ledger()  # Another process
+        other.answer([(row, truth(other.posts[row].text)) for row in random.tolist()], set(random.tolist()))
+        estimate = opened.show("tab")["estimate"]
+        assert opened.opinion.learnt == 0 and estimate["posts"] == len(random)
+        assert estimate["share"]["low"] < 0.1 < estimate["share"]["high"]
+        assert estimate["auc"]["value"] == auc(other.labels[random], opened.opinion.logits[random])
+        assert estimate["auc"]["low"] < estimate["auc"]["value"] and "go by the intervals" in estimate["note"]
+        assert label(opened, 3)["estimate"]["posts"] == len(random) and opened.show("tab")["post"]["row"] in choosable
+
+
+def test_copies_are_offered_once_and_relatives_share_a_split(feed, cache_of):
+    reposts = ["Lovely view", "lovely  view", "RT @me: lovely view https://t.co/1", "@you lovely view", "", "@me"]
+    assert Feed.of([Post(str(n), text) for n, text in enumerate(reposts)]).offered.tolist() == [1, 0, 0, 0, 0, 1]
+    rows = [{**row, "group": number // 3} for number, row in enumerate(read_sheet(feed)[:150])]
+    cache_of([*rows, *rows[:30]])
+    book, offered = ledger(), []
+    while offers := next_posts(book, np.arange(180.0), 7, 0.2):
+        book.answer([(one.row, one.row % 2) for one in offers], [one.row for one in offers if one.random])
+        offered += offers
+    assert sorted(one.row for one in offered) == list(range(150))
+    splits = np.array([split for _, split in labelled().values()]).reshape(50, 3)
+    assert (splits == splits[:, :1]).all() and len(set(splits.ravel())) == 3
+    assert all(one.random == (splits.ravel()[one.row] == "test") for one in offered)
+
+
+def test_two_tabs_get_their_own_posts_and_undo_their_own_answers(feed, start):
+    with session(start) as opened:
+        left, right = (opened.show(tab)["post"] for tab in "ab")
+        assert left != right and opened.show("a")["post"] == left
+        assert left.keys() == {"row", "id", "text", "tags", "context", "pictures"}
+        assert opened.answer("a", right["row"], 1)["late"] and not labelled()
+        opened.answer("a", left["row"], 1)
+        opened.answer("b", right["row"], 0)
+        assert opened.answer("a", left["row"], 0)["late"]  # Sent twice
+        assert opened.undo("a")["post"] == left and list(labelled()) == [right["text"]]
+        assert not opened.undo("a")["can_undo"] and list(labelled()) == [right["text"]]
+        assert opened.answer("a", left["row"], NO_LABEL)["progress"]["skipped"] == 1
+    with session(start) as later:
+        assert later.show("c")["post"] not in (left, right)
+        assert [later.undo("c")["post"] for _ in range(2)] == [left, right] and not labelled()
+
+
+def test_doubts_are_gone_over_once_and_never_in_the_test_split(feed, cache_of, start, monkeypatch):
+    monkeypatch.setattr("sarcasm_pipeline.training.recipe._MOST_EPOCHS", 12)
+    rows = [row for number, row in enumerate(read_sheet(feed)) if number % 10 < 2]
+    rows = [{**row, "label": truth(row["text"]), "split": "train"} for row in rows]
+    rows[0] |= {"label": 0}
+    rows[2] |= {"label": 0, "split": "test"}
+    cache_of(rows)
+    doubts = doubted_rows(ledger(), "cpu")
+    assert doubts == [0]
+    with session(start, doubts=doubts) as opened:
+        screen = opened.answer("tab", opened.show("tab")["post"]["row"], 1)
+    assert screen["last"]["before"] == 0 and screen["post"] is None and labelled()[rows[0]["text"]] == (1, "train")
+    with session(start, doubts=doubts) as opened:
+        assert opened.show("tab")["post"] is None
+
+
+def test_a_full_disk_keeps_the_post_on_the_screen(feed, start, monkeypatch):
+    def fail(entries):
+        raise OSError("No space left on device")
+
+    with session(start) as opened:
+        post = opened.show("tab")["post"]
+        monkeypatch.setattr(opened.ledger.log, "_append", fail)
+        with pytest.raises(OSError):
+            opened.answer("tab", post["row"], 1)
+        assert opened.show("tab")["post"] == post and opened.show("tab")["progress"]["labelled"]["posts"] == 0

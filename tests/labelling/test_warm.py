@@ -1,0 +1,98 @@
+"""`train --from`, and `train` without a head."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from sarcasm_pipeline import Detector, evaluate, extract, train
+from sarcasm_pipeline.metrics import auc
+from sarcasm_pipeline.runs.folder import Run
+from sarcasm_pipeline.runs.predictions import read_predictions
+from tests import tiny
+from tests.labelling.feeds import CACHE, KNOWN, read_sheet, texts, truth
+from tests.support import features, make_posts, refusal, sarc, sarc_json, write_csv
+
+
+def scored(run, cache=CACHE):
+    return read_predictions(Path(evaluate(run, cache)["runs"][0]["predictions"]))
+
+
+def test_200_labels_of_a_rare_class_improve_on_the_start_and_one_class_does_no_harm(feed, cache_of, start):
+    rows = [{**row, "label": truth(row["text"])} for row in read_sheet(feed)]
+    few = [row for number, row in enumerate(rows) if number % 20 != 10][:200]
+    assert sum(row["label"] for row in few) == 11
+    held = [{**row, "split": "test"} for row in rows[300:]]
+    splits = [{**row, "split": "valid" if number % 7 == 0 else "train"} for number, row in enumerate(few)]
+    cache_of([*splits, *held])
+    before, run = scored(start), train(CACHE, start=start)
+    after = scored(run)
+    assert 1 - auc(after.labels, after.probabilities) < (1 - auc(before.labels, before.probabilities)) / 2
+    assert evaluate(run, CACHE)["f1"] > 0.6 and 0.02 < after.probabilities.mean() < 0.2
+    assert sarc_json("train", "--cache", CACHE, "--from", start)["reused"]
+    (result,) = sarc_json("eval", "--cache", CACHE)["results"]
+    assert result["label"] == "linear (warm)" and Path(result["runs"][0]["run"]) == run
+
+    cache_of([*(row for row in splits[:30] if not row["label"]), *held])
+    after = scored(train(CACHE, start=start))
+    assert auc(after.labels, after.probabilities) > auc(before.labels, before.probabilities) - 0.02
+
+
+def test_a_run_from_a_tuned_model_learns_pictures_and_predicts_on_its_own(bert, resnet, tmp_path, monkeypatch):
+    rows = [{"text": text, "label": truth(text)} for text in texts(40, [KNOWN], every=2)]
+    (corpus,) = extract(rows, bert, tune_blocks=1, name="corpus", engine="torch")
+    ready = train(corpus, "text-only", out="packed", settings={"tune_blocks": 1, "epochs": 1, "ocr": True})
+    for module in ("runs.locate", "training.starts", "studies.requests"):
+        monkeypatch.setattr(f"sarcasm_pipeline.{module}.READY", ready.resolve())
+    posts = [{**row, "image": f"{row['label']}.jpg", "ocr": "a view"} for row in make_posts(tmp_path, 48)]
+    posts[-1]["text"] = rows[0]["text"]
+    extract(write_csv(Path("posts.csv"), posts), resnet)
+
+    done = sarc("train", "--cache", CACHE, "--from", "ready", "--out", "run")
+    assert "lacks the features of ready, so they are extracted first" in done.stderr
+    assert [one.stream.view for one in Run(Path("run")).record().inputs] == ["words", "pixels"]
+    cached = scored("run")
+    assert auc(cached.labels, cached.probabilities) == 1 and evaluate("run", CACHE)["repeated_texts"] == 1
+    again = train(CACHE, start="run", out="again")
+    shutil.rmtree("packed")
+    for run in ("run", again):
+        scores = Detector.from_pretrained(run).predict_proba([post for post in posts if post["split"] == "test"])
+        assert np.allclose(scores, scored(run).probabilities, atol=2e-3)
+
+
+def test_the_starts_encoder_takes_no_other_streams_place(start, tmp_path):
+    rows = [{"text": text, "label": truth(text)} for text in texts(20, [KNOWN], every=2)]
+    (tmp_path / "bert").mkdir()
+    extract(rows, tiny.text_model(tmp_path / "bert", seed=1), engine="torch")
+    before, run = features(CACHE), Run(train(CACHE, start=start))
+    assert np.array_equal(features(CACHE)["bert:text"], before["bert:text"]) and len(features(CACHE)) == 2
+    assert [one.role for one in run.record().inputs] == ["text", "aux_text"]
+
+
+def test_a_start_that_reads_context_serves_posts_without_any(thread_run, posts, bert, resnet):
+    extract(posts, [bert, resnet])
+    assert scored(train(CACHE, start=thread_run)).probabilities.std() > 0
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [(("--head", "mmmoe"), "Leave out --head"), (("--epochs", 3), "Leave out --head"), ((), "`sarc label --cache")],
+)
+def test_what_a_warm_start_cannot_do_is_refused(feed, start, flags, message):
+    assert message in refusal("train", "--cache", CACHE, "--from", start, *flags)
+
+
+def test_without_a_head_train_compares_those_that_suit_and_says_why(bert, resnet, tmp_path):
+    for number, row in enumerate(rows := make_posts(tmp_path, 64)):
+        row["text"] = f"view {' '.join(str(number // 2))}"
+        Image.new("RGB", (40, 30), (255 * row["label"], 3 * number, 0)).save(row["image"])
+    extract(write_csv(Path("posts.csv"), rows), [bert, resnet])
+    quick = ("train", "--cache", CACHE, "--epochs", 4, "--set", "batch_size=8", "--set", "lr=0.03")
+    done = sarc_json(*quick)
+    scores = {one["head"]: one["auc"] for one in done["choice"]["candidates"]}
+    assert list(scores) == ["text-only", "linear"] and scores["linear"] > scores["text-only"] + 0.1
+    assert done["head"] == "linear" and done["choice"]["posts"] == 48
+    assert "The head is text-only, since it is the only one" in sarc(*quick, "--set", "hidden=4").stdout
+    assert Run(train(CACHE, settings={"epochs": 1, "hidden": 8})).record().head == "mmmoe"

@@ -34,7 +34,7 @@ SEEDS, SHARE = range(5), 0.05
 STOPS = (0, 16, 50, 100, 150, 200)
 OURS, COLD = "sarc label", "random labels, cold start"
 _REDDIT = "corpora/figlang/sarcasm_detection_shared_task_reddit_training.jsonl"
-_SETFIT_STOPS, _SETFIT_STEPS = (16, 50, 200), 30
+_SETFIT_STOPS, _SETFIT_STEPS = (16, 50, 200), 20
 _DRAWS = 400
 
 

@@ -6,7 +6,6 @@ import math
 import numpy as np
 import torch
 import transformers
-from sarcasm_pipeline.training.fitting import new_model
 from torch import nn
 from torch.nn import functional as F
 
@@ -16,6 +15,7 @@ from sarcasm_pipeline.extraction.extract import Request, extract
 from sarcasm_pipeline.heads.registry import find_head
 from sarcasm_pipeline.store.index import read_cache
 from sarcasm_pipeline.training.examples import load_examples
+from sarcasm_pipeline.training.fitting import new_model
 from sarcasm_pipeline.training.loop import Trainer
 from sarcasm_pipeline.training.plan import make_plan
 from sarcasm_pipeline.training.recipe import Recipe

@@ -51,9 +51,21 @@ def run_summary(about: dict[str, Any]) -> list[str]:
             scores.append(f"  {title} {100 * score:.2f}" + f" ({interval})" * bool(interval))
     best = f"Best epoch: {outcome['best_epoch']} of {len(about['history'])}; {outcome['parameters']:,} parameters"
     posts = f"{support['posts']:,} posts, of which {support['sarcastic']:,} are sarcastic"
-    lines += [best, f"Validation: {posts}. In percent, with 95% intervals:", *scores, OPTIMISTIC]
-    if about["threshold"] != THRESHOLD:
-        lines.append(f"Sarcastic from probability {about['threshold']:.3g}, as chosen on the validation posts.")
+    validation = [f"Validation: {posts}. In percent, with 95% intervals:", *scores]
+    threshold = f"Sarcastic from probability {about['threshold']:.3g}"
+    if about["chosen"]:
+        validation = [f"Validation: {posts}. `sarc label` picked such posts, so only `sarc eval` gives a fair score."]
+    if start := about["start"]:
+        lines += [
+            f"Started from {start['name']}",
+            *validation,
+            f"{threshold}, which flags as many posts as it expects.",
+        ]
+    else:
+        lines += [best, *validation, *[OPTIMISTIC] * (not about["chosen"])]
+        lines += [f"{threshold}, as chosen on the validation posts."] * (about["threshold"] != THRESHOLD)
+    if about["chosen"]:
+        return lines
     return [*lines, *(f"Warning: {warning}" for warning in (*about["warnings"], *support["warnings"]))]
 
 

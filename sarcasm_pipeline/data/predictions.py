@@ -24,6 +24,11 @@ def holds_predictions(header: Sequence[str]) -> bool:
     )
 
 
+def has_our_apostrophes(header: Sequence[str]) -> bool:
+    """Whether `predict --out` or `label --export` wrote it."""
+    return holds_predictions(header) or list(header[-3:]) == ["label", "split", "drawn"]
+
+
 def refuse_as_truth(source: str, header: Sequence[str]) -> InputError:
     others = [name for name in header if plain_name(name) != "label"]
     likely = [name for name in others if "label" in ReadingOptions().recognised([name.removeprefix("input_")])]

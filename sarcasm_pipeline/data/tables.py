@@ -15,7 +15,12 @@ from sarcasm_pipeline.data.groups import with_checked_groups, without_odd_group
 from sarcasm_pipeline.data.json_files import read_json_document, read_json_lines
 from sarcasm_pipeline.data.memory import IN_MEMORY, Table, read_in_memory
 from sarcasm_pipeline.data.picture_paths import PictureFolder
-from sarcasm_pipeline.data.predictions import holds_predictions, refuse_as_truth, without_apostrophes
+from sarcasm_pipeline.data.predictions import (
+    has_our_apostrophes,
+    holds_predictions,
+    refuse_as_truth,
+    without_apostrophes,
+)
 from sarcasm_pipeline.data.records import post_of, to_posts
 from sarcasm_pipeline.data.rows import Row, Rows
 
@@ -164,4 +169,4 @@ def _read(data: Path | Table, path: Path | None, reading: ReadingOptions) -> Row
     if not reading.header and suffix not in _GRIDS:
         raise InputError(f"--no-header is for {', '.join(_GRIDS)}. Leave it out: {path or IN_MEMORY} names its fields.")
     header, rows = READERS[suffix](path, reading) if path else read_in_memory(data, reading)
-    return without_apostrophes(header, rows) if suffix in _GRIDS and holds_predictions(header) else (header, rows)
+    return without_apostrophes(header, rows) if suffix in _GRIDS and has_our_apostrophes(header) else (header, rows)

@@ -59,6 +59,9 @@ class Scores:
             first, *others = seen = [Run(path).seen() for path in runs]
         except DamagedError:  # Scoring does without that file.
             return Share(self.posts, reason="the run's record of its validation posts is missing or damaged")
+        if any(Run(path).record().chosen for path in runs):
+            reason = "the run's validation posts were picked in `sarc label`, whose page estimates it from random ones"
+            return Share(self.posts, reason=reason)
         if not all(np.array_equal(first.valid, other.valid) for other in others):
             return Share(self.posts, reason="the runs have different validation posts")
         return estimate_share(self, first.valid_labels, np.mean([one.valid_probabilities for one in seen], axis=0))

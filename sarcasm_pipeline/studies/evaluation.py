@@ -4,6 +4,7 @@ import functools
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Self
 
@@ -23,6 +24,7 @@ from sarcasm_pipeline.runs.record import RunRecord
 from sarcasm_pipeline.runs.results import Result
 from sarcasm_pipeline.studies.caveats import note_unlabelled, source_warnings
 from sarcasm_pipeline.studies.results import seeds_result, with_warnings
+from sarcasm_pipeline.studies.starting import with_start
 from sarcasm_pipeline.studies.tracking import Tracker
 from sarcasm_pipeline.training.examples import split_rows
 from sarcasm_pipeline.training.plan import Plan
@@ -30,6 +32,7 @@ from sarcasm_pipeline.training.recipe import Recipe
 from sarcasm_pipeline.training.roles import same_inputs
 from sarcasm_pipeline.training.run_worker import Planner, RunWorker
 from sarcasm_pipeline.training.side_by_side import runs_at_once
+from sarcasm_pipeline.training.starts import Start
 from sarcasm_pipeline.training.train import Workspace
 from sarcasm_pipeline.workers.executor import Executor
 from sarcasm_pipeline.workers.processes import ProcessExecutor
@@ -64,6 +67,10 @@ class Evaluator:
         planned: dict[str, tuple[Plan, int]] = {}
         views: dict[Path, list[Stream]] = {}
         for protocol in protocols:
+            for start, own in product(
+                {recipe.start for recipe in recipes if recipe.start}, {protocol.train, _scored_on(protocol, split)}
+            ):
+                self._planner.caches[own] = with_start(self._planner.cache(own), Start(start), self.workspace.device)
             scored_on = self._planner.cache(path := _scored_on(protocol, split))
             split_rows(scored_on, split)
             for recipe in recipes:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from sarcasm_pipeline.core.device import head_device
+from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.files import json_digest
 from sarcasm_pipeline.core.posts import SPLITS
 from sarcasm_pipeline.encoders.tuning import TunedBlocks
@@ -21,9 +22,11 @@ from sarcasm_pipeline.store.index import Cache
 from sarcasm_pipeline.store.leases import leased_cache
 from sarcasm_pipeline.studies.caveats import note_unlabelled, source_warnings
 from sarcasm_pipeline.studies.results import new_result, with_warnings
+from sarcasm_pipeline.studies.starting import with_start
 from sarcasm_pipeline.studies.statistics import against_first
 from sarcasm_pipeline.training.folds import Fold, make_folds, out_of_fold
 from sarcasm_pipeline.training.recipe import Recipe
+from sarcasm_pipeline.training.starts import Start
 from sarcasm_pipeline.training.train import Workspace
 from sarcasm_pipeline.workers.executor import Executor
 
@@ -35,6 +38,14 @@ def cross_validate(
     with leased_cache(path) as cache:
         folds, warnings = make_folds(cache, count), source_warnings(cache)
         note_unlabelled(cache)
+        if cache.answers.chosen:
+            folds = _tested_fairly(cache, folds)
+            warnings.append(
+                f"The {len(cache.answers.chosen):,} posts that were picked in `sarc label` are no sample of the feed, "
+                "so they are learnt from, and not scored."
+            )
+        for start in {recipe.start for recipe in recipes if recipe.start}:
+            cache = with_start(cache, Start(start), workspace.device)
         plans = [[fold.plan(recipe, cache) for fold in folds] for recipe in recipes]  # A slip fails before any trains.
         lacking = dict.fromkeys(stream for of in plans for plan in of for stream in plan.lacking_streams())
         extend_cache(cache, lacking, Executor(), workspace.device)
@@ -42,6 +53,16 @@ def cross_validate(
     results = against_first([with_warnings(result, warnings) for result in results])
     save_study(workspace.runs, Study("comparison", results, basis={str(path): posts_state(cache.dataset.posts)}))
     return results
+
+
+def _tested_fairly(cache: Cache, folds: Sequence[Fold]) -> list[Fold]:
+    fair = np.array([post.id not in cache.answers.chosen for post in cache.dataset.posts])
+    if not all(fair[fold.test].any() for fold in folds):
+        raise InputError(
+            f"Too few of the labelled posts of {cache.path} were drawn at random for {len(folds)} folds. "
+            f"Label more with `sarc label --cache {cache.path} --random-share 1`."
+        )
+    return [replace(fold, test=fold.test[fair[fold.test]]) for fold in folds]
 
 
 def _result(

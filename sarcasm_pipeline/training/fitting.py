@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.metrics import measure
 from sarcasm_pipeline.runs.folder import History, Run
@@ -58,8 +57,6 @@ def fit(
 
 
 def new_model(plan: Plan, device: torch.device, blocks: BlocksMaker | None = None) -> Model:
-    if plan.start:
-        raise InputError("--folds cannot follow a run that was trained with --from. Name a head with --head.")
     inputs, settings, tuning = plan.record.inputs, plan.settings, None
     if settings.tune_blocks:
         assert blocks, "Tuning needs the encoders' blocks."

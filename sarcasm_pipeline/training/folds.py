@@ -12,14 +12,11 @@ from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.data.splitting import related_posts
 from sarcasm_pipeline.metrics import Metrics, decide, measure_verdicts, ranks_within
 from sarcasm_pipeline.store.index import Cache
-from sarcasm_pipeline.training.contract import check_head
 from sarcasm_pipeline.training.examples import load_examples, require_labels
-from sarcasm_pipeline.training.loop import Trainer, reproducibly
+from sarcasm_pipeline.training.fitting import fit
 from sarcasm_pipeline.training.plan import Plan, make_plan
 from sarcasm_pipeline.training.recipe import Recipe
-from sarcasm_pipeline.training.splits import predict, score
-from sarcasm_pipeline.training.thresholds import own_threshold
-from sarcasm_pipeline.training.train import new_model
+from sarcasm_pipeline.training.splits import score
 from sarcasm_pipeline.training.tuning import BlocksMaker
 
 _VALID_PARTS = 7  # One of so many parts of the posts outside a fold chooses its epoch and threshold.
@@ -108,12 +105,8 @@ def out_of_fold(
         inputs, settings = plan.record.inputs, plan.settings
         splits = [fold.train, fold.valid, fold.test]
         train, valid, test = load_examples(cache, inputs, splits, device, memory, settings.cue_free_share > 0)
-        with reproducibly(seed, device):
-            model = new_model(plan, device, blocks)
-            Trainer(model, settings, seed).fit(train, valid)
-            if recipe.head.code:
-                check_head(model, valid)
-        threshold = own_threshold(settings, valid.labels, predict(model, valid).probabilities)
+        fitted = fit(plan, train, valid, seed, device, blocks)
+        model, threshold = fitted.model, fitted.threshold
         logits = score(model, test).logits
         scores = logits.numpy(), model.probabilities(logits).numpy()
         columns.append((fold.test, test.labels, np.full(len(test), number), *scores, np.full(len(test), threshold)))

@@ -20,7 +20,7 @@ from sarcasm_pipeline.runs.library import Library
 from sarcasm_pipeline.runs.predictions import write_predictions
 from sarcasm_pipeline.runs.seen import Seen
 from sarcasm_pipeline.training.examples import Examples, load_examples
-from sarcasm_pipeline.training.fitting import fit, new_model  # noqa: F401 (for folds)
+from sarcasm_pipeline.training.fitting import fit
 from sarcasm_pipeline.training.plan import LEARNT_FROM, Plan
 from sarcasm_pipeline.training.tuning import BlocksMaker
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 import torch
 
-from benchmarks import extraction, labelling, labelling_keys, scale, serving, training
+from benchmarks import extraction, labelling, labelling_keys, scale, serving, training, tuning
 from benchmarks.harness import run_case
 
 CASES = {
@@ -17,6 +17,7 @@ CASES = {
         *(extraction.minilm, extraction.bert, extraction.resnet, extraction.siglip, extraction.clip),
         *(serving.predict, serving.serve),
         *(training.step_fast, training.step_paper, training.study_mmmoe, training.study_rclmufn),
+        tuning.tune_epoch,
         *(extraction.gpu_clip, training.gpu_epoch),
         *(scale.scale, scale.million),
         *(labelling.labelling_curves, labelling.labelling_setfit, labelling_keys.labelling_keys),

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from sarcasm_pipeline.cli import options
+from sarcasm_pipeline.cli import options, study_flags
 from sarcasm_pipeline.cli.compute import compute_flags
 from sarcasm_pipeline.cli.output import Reply, command
 from sarcasm_pipeline.cli.reading import reading_flags
@@ -83,6 +83,7 @@ def extract(**request: Any) -> Reply:
 )
 @click.option("--out", type=options.PATH, help="The run's folder.  [default: a new one in --runs-dir]")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0)
+@study_flags.track
 @options.training
 def train(
     head: str | None,
@@ -90,6 +91,7 @@ def train(
     caches: tuple[Path],
     out: Path | None,
     seed: int,
+    track: Path | None,
     choices: "Choices",
     workspace: "Workspace",
 ) -> Reply:
@@ -99,8 +101,11 @@ def train(
     from sarcasm_pipeline.studies.info import describe_run
     from sarcasm_pipeline.studies.requests import recipe_to_train, train_and_remember
 
+    tracker = study_flags.tracker(track)
     recipe, choice = recipe_to_train(choices, head, locate_run(start) if start else None, caches, workspace, out)
     trained = train_and_remember(recipe, caches, seed, workspace, out)
+    if tracker:
+        tracker.log_run(trained.run)
     about, warnings = describe_run(trained.run.path), trained.warnings
     more = {"reused": trained.reused, "choice": choice and asdict(choice), "warnings": [*warnings, *about["warnings"]]}
     return Reply({**about, **more}, [*([str(choice)] if choice else []), *run_summary(about)])

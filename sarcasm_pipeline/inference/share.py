@@ -2,6 +2,9 @@
 
 The posts' mean probability lies between the means that the validation posts of each class get, as far along as the
 share is. The interval holds every share that the mean does not contradict (Fieller's method).
+
+Those means differ from one kind of posts to another. A run that was validated on several corpora shows by how much,
+so its interval takes the file for one more corpus.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -29,14 +32,21 @@ class Share:
     low: float | None = None
     high: float | None = None
     reason: str | None = None  # Why there is no estimate
+    corpora: int = 1  # Between which the model's errors were seen to differ
 
     def __str__(self) -> str:
         if self.reason:
             return f"The share of sarcastic posts is not estimated: {self.reason}."
+        caveat = ", and holds only if the model errs on these as it did on those."
+        if self.corpora > 1:
+            caveat = (
+                f" of {self.corpora} corpora, and allows for how the model's errors differ between those. For a "
+                "narrower interval, label some of your posts with `sarc label`."
+            )
         return (
             f"Corrected for the model's errors, about {self.estimate:.1%} of the posts are sarcastic (95% interval "
             f"{self.low:.1%} to {self.high:.1%}). This rests on {self.posts:,} scored posts and "
-            f"{self.validation_posts:,} validation posts, and holds only if the model errs on these as it did on those."
+            f"{self.validation_posts:,} validation posts{caveat}"
         )
 
 
@@ -64,26 +74,43 @@ class Scores:
             return Share(self.posts, reason=reason)
         if not all(np.array_equal(first.valid, other.valid) for other in others):
             return Share(self.posts, reason="the runs have different validation posts")
-        return estimate_share(self, first.valid_labels, np.mean([one.valid_probabilities for one in seen], axis=0))
+        probabilities = np.mean([one.valid_probabilities for one in seen], axis=0)
+        return estimate_share(self, first.valid_labels, probabilities, first.valid_corpora)
 
 
-def estimate_share(scores: Scores, labels: np.ndarray, probabilities: np.ndarray) -> Share:
-    """`labels` and `probabilities` are those of the validation posts."""
-    share, plain, sarcastic = Share(scores.posts, len(labels)), probabilities[labels == 0], probabilities[labels == 1]
+def estimate_share(
+    scores: Scores, labels: np.ndarray, probabilities: np.ndarray, corpora: np.ndarray | None = None
+) -> Share:
+    """The arrays have an entry for each validation post."""
+    share, classes = Share(scores.posts, len(labels)), [probabilities[labels == label] for label in (0, 1)]
     if scores.posts < _FEWEST_POSTS:
         return replace(share, reason=f"that takes at least {_FEWEST_POSTS} scored posts")
-    if min(len(plain), len(sarcastic)) < _FEWEST_OF_A_CLASS:
+    if min(map(len, classes)) < _FEWEST_OF_A_CLASS:
         return replace(share, reason=f"the run has fewer than {_FEWEST_OF_A_CLASS} validation posts of a class")
-    gap, spreads = sarcastic.mean() - plain.mean(), np.array([plain.var(ddof=1), sarcastic.var(ddof=1)])
-    errors = spreads / [len(plain), len(sarcastic)]  # Squared, of each class's mean
-    if gap <= _LEAST_GAP * np.sqrt(errors.sum()):
+    means, spreads = np.array([(of.mean(), of.var(ddof=1)) for of in classes]).T
+    errors, reach = np.diag(spreads / [*map(len, classes)]), _Z  # The covariance of the two means
+    if means[1] - means[0] <= _LEAST_GAP * np.sqrt(errors.trace()):
         return replace(share, reason="the model hardly tells its own validation posts apart")
-    estimate = (scores.total / scores.posts - plain.mean()) / gap
+    if corpora is not None and (count := len(each := _means_by_corpus(labels, probabilities, corpora))) > 1:
+        from scipy.special import stdtrit  # Importing SciPy would slow every short command.
+
+        means, errors = each.mean(0), np.cov(each.T) * (1 + 1 / count)
+        share, reach = replace(share, corpora=count), stdtrit(count - 1, 0.975)
+    if (gap := means[1] - means[0]) <= 0:
+        return replace(share, reason="within a corpus, the model does not tell its own validation posts apart")
+    estimate = (scores.total / scores.posts - means[0]) / gap
     mixes = np.stack([1 - _SHARES, _SHARES], axis=1)
     of_file = (mixes @ spreads + mixes.prod(axis=1) * gap**2) / scores.posts
-    fitting = _SHARES[np.abs(estimate - _SHARES) * gap <= _Z * np.sqrt(of_file + mixes**2 @ errors)]
+    of_means = (mixes @ errors * mixes).sum(axis=1)
+    fitting = _SHARES[np.abs(estimate - _SHARES) * gap <= np.sqrt(_Z**2 * of_file + reach**2 * of_means)]
     if not fitting.size:
         side = "lower than its sincere" if estimate < 0.5 else "higher than its sarcastic"
         return replace(share, reason=f"the model scores these posts even {side} validation posts")
     low, high = float(fitting[0]), float(fitting[-1])
     return replace(share, estimate=float(np.clip(estimate, low, high)), low=low, high=high)
+
+
+def _means_by_corpus(labels: np.ndarray, probabilities: np.ndarray, corpora: np.ndarray) -> np.ndarray:
+    """[corpora, classes], of those that have enough posts of both."""
+    cells = ([probabilities[(corpora == one) & (labels == label)] for label in (0, 1)] for one in np.unique(corpora))
+    return np.array([[*map(np.mean, both)] for both in cells if min(map(len, both)) >= _FEWEST_OF_A_CLASS])

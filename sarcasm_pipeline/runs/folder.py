@@ -87,7 +87,7 @@ class Run:
         """`outcome` is an `Outcome` without its checksums. The record is written last: a run that has one is whole."""
         model, marks = self.path / "model.safetensors", self.path / "seen.safetensors"
         write_tensors(model, weights)
-        write_tensors(marks, {name: torch.tensor(values) for name, values in vars(seen).items()})
+        write_tensors(marks, {name: torch.tensor(values) for name, values in vars(seen).items() if values is not None})
         self._write_history(history)
         whole = Outcome(**outcome, weights_sha256=file_digest(model), seen_sha256=file_digest(marks))
         self._write_record(replace(record, outcome=whole))

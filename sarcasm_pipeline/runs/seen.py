@@ -20,6 +20,7 @@ class Seen:
     valid_labels: np.ndarray
     valid_probabilities: np.ndarray
     content: np.ndarray | None = None  # The `content_marks` of train, then of valid. Formats 1 and 2 have none.
+    valid_corpora: np.ndarray | None = None  # After training on several, the number of each validation post's corpus
 
 
 def content_marks(posts: Sequence[Post], text: View = View.TEXT) -> np.ndarray:

@@ -61,7 +61,8 @@ class Pack:
         # In place of the posts' hashes, one by which two packs are known to have different validation posts
         mark = int(json_digest([outcome.weights_sha256, outcome.seen_sha256])[:15], 16)
         nothing = np.empty((0, 5), np.int64)
-        seen = Seen(nothing[:, 0], np.array([mark]), self.labels[order], self.probabilities[order], nothing)
+        corpora = None if (had := self.run.seen().valid_corpora) is None else had[order]
+        seen = Seen(nothing[:, 0], np.array([mark]), self.labels[order], self.probabilities[order], nothing, corpora)
         copy.finish(
             self.record,
             self.weights,

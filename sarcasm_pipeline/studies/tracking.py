@@ -22,7 +22,7 @@ class Tracker:
 
     def __post_init__(self) -> None:
         if not find_spec("tensorboard"):
-            raise InputError("--track needs TensorBoard. Install it with: pip install 'sarc[track]'")
+            raise InputError('--track needs TensorBoard. In sarc\'s source folder, run: pip install ".[track]"')
         self.folder.mkdir(parents=True, exist_ok=True)  # A folder that cannot be written fails before any training.
 
     def log_run(self, run: Run) -> str:

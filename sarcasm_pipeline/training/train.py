@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from sarcasm_pipeline.core.device import head_device
@@ -86,6 +87,7 @@ def _fit(
     record = run.record()
     fitted = fit(plan, training, valid, record.seed, device, blocks, run)
     model, labels, probabilities = fitted.model, fitted.valid.labels, fitted.valid.probabilities
+    corpora = np.argmax([*valid.corpora.values()], axis=0) if valid.corpora else None
     write_predictions(run.path / plan.valid_predictions, fitted.valid)
     for path in plan.start.run.tunings().values() if plan.start else ():  # So that the run predicts on its own
         with atomic(run.path / path.name) as scratch:
@@ -94,7 +96,7 @@ def _fit(
         replace(record, tuned_inputs=model.tuning.outputs(run.add_tuning)) if model.tuning else record,
         model.own_weights(),
         fitted.history,
-        Seen(**plan.marks, valid_labels=labels, valid_probabilities=probabilities),
+        Seen(**plan.marks, valid_labels=labels, valid_probabilities=probabilities, valid_corpora=corpora),
         best_epoch=fitted.best_epoch,
         valid=measure(labels, probabilities, fitted.threshold),
         parameters=sum(parameter.numel() for parameter in model.parameters()),

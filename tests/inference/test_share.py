@@ -23,6 +23,24 @@ def test_the_interval_covers_the_true_share(share, posts, validation):
     assert np.median([one.estimate for one in found if not one.reason]) == pytest.approx(share, abs=0.02)
 
 
+def test_after_several_corpora_the_interval_covers_the_share_of_a_new_one():
+    """Each corpus shifts the model's log-odds, as a new topic or site does."""
+    random, corpora, labels = np.random.default_rng(0), np.arange(2000) // 400, np.arange(2000) % 2
+
+    def scores(labels, shifts):
+        return 1 / (1 + np.exp(-(shifts + random.normal(size=len(labels)) + 2 * labels - 1)))
+
+    covered = []
+    for _ in range(300):
+        shifts = random.normal(0, 0.3, size=6)
+        valid, new = scores(labels, shifts[corpora]), Scores(1000, scores(random.random(1000) < 0.3, shifts[5]).sum())
+        both = estimate_share(new, labels, valid, corpora), estimate_share(new, labels, valid)
+        covered.append([not one.reason and one.low <= 0.3 <= one.high for one in both])
+    by_corpus, poured = np.mean(covered, axis=0)
+    assert 0.92 <= by_corpus <= 0.98 and poured < 0.5
+    assert "of 5 corpora" in str(estimate_share(new, labels, valid, corpora))
+
+
 def test_it_says_why_there_is_no_estimate():
     random = np.random.default_rng(0)
     assert "30 scored posts" in str(simulated(random, 0.3, 29, 500))

@@ -101,5 +101,7 @@ def test_exported_labels_are_posts_again_and_replace_no_file(awkward, feed, bert
         assert "does not write over it" in refusal(*LABEL, *flags) and feed.read_bytes() == before
     assert sarc_json(*LABEL, "--export", "out/labels.jsonl")["exported"]["posts"] == 8
     assert json.loads(Path("out/labels.jsonl").read_text().splitlines()[0])["drawn"] == "random"
-    (back,) = extract("out/labels.jsonl", bert)
-    assert read_cache(back).dataset.posts == read_cache(CACHE).dataset.posts[:8]
+    sarc(*LABEL, "--export", "out/labels.csv")
+    for file in ("out/labels.jsonl", "out/labels.csv"):
+        (back,) = extract(file, bert)
+        assert read_cache(back).dataset.posts == read_cache(CACHE).dataset.posts[:8]

@@ -40,6 +40,21 @@ def test_200_labels_of_a_rare_class_improve_on_the_start_and_one_class_does_no_h
     assert auc(after.labels, after.probabilities) > auc(before.labels, before.probabilities) - 0.02
 
 
+def test_picked_posts_are_learnt_from_and_estimate_nothing(feed, start):
+    label = ("label", "--cache", CACHE, "--from", start)
+    sarc(*label, "--next", 150, "--out", "todo.csv", "--random-share", 0.4)
+    answers = [{**row, "label": truth(row["text"])} for row in read_sheet("todo.csv")]
+    done = sarc_json(*label, "--import", write_csv(Path("todo.csv"), answers))
+    assert (done["random"]["posts"], done["chosen"]["posts"]) == (60, 90)
+    trained = sarc("train", "--cache", CACHE, "--from", start, "--out", "run").stdout
+    assert "only `sarc eval` gives a fair score" in trained and "F1" not in trained
+    for flags in (("--run", "run"), ("--folds", 3)):
+        (result,) = sarc_json("eval", "--cache", CACHE, *flags)["results"]
+        assert (result["posts"], result["sarcastic"]) == (60, done["random"]["sarcastic"])
+    share = sarc_json("predict", "--run", "run", "--data", feed)["share"]
+    assert share["estimate"] is None and "picked in `sarc label`" in share["reason"]
+
+
 def test_a_run_from_a_tuned_model_learns_pictures_and_predicts_on_its_own(bert, resnet, tmp_path, monkeypatch):
     rows = [{"text": text, "label": truth(text)} for text in texts(40, [KNOWN], every=2)]
     (corpus,) = extract(rows, bert, tune_blocks=1, name="corpus", engine="torch")

@@ -70,10 +70,12 @@ def test_folds_test_every_post_once_and_join_the_report(benchmarks):
 
 
 def test_tensorboard_gets_each_run_once(benchmarks):
+    sarc("train", "--cache", "cache/mmsd.h5", "--track", "logs", *LINEAR)
+    (folder,) = Path("logs").iterdir()
     command = ("eval", "--protocol", "mmsd", "--protocol", "mmsd3", "--track", "logs", *LINEAR)
     sarc(*command)
     results = sarc_json(*command)["results"]
-    (folder,) = Path("logs").iterdir()
+    assert [*Path("logs").iterdir()] == [folder]
     events = EventAccumulator(str(folder), purge_orphaned_data=False).Reload()
     assert [event.step for event in events.Scalars("epoch/valid/macro_f1")] == [1, 2]
     for result in results:

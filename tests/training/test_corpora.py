@@ -51,9 +51,13 @@ def test_a_posts_corpus_does_not_give_its_label_away(bert):
         return -np.diff(Detector.from_pretrained(run, engine="torch").predict_proba(texts).reshape(2, -1).mean(1))[0]
 
     assert gap(train(poured, "text-only", settings=settings)) > 0.5
-    assert abs(gap(run := train(caches, "text-only", settings=settings))) < 0.25
+    run = train(caches, "text-only", settings=settings)
+    assert abs(gap(run)) < 0.25
     assert Run(run).record().counts["train"]["posts"] == 120 and [*Run(run).history()[0]["valid_auc"]] == ["a", "b"]
     assert evaluate(run, caches[1])["seen_in_training"] == 0
+    sarc("pack", "--run", run, "--out", "packed")
+    for seen in (Run(run).seen(), Run(Path("packed")).seen()):
+        assert np.bincount(seen.valid_corpora, seen.valid_labels).tolist() == [27, 3]
     with_context = Run(train(caches, "text-only", preset="robust", settings={"epochs": 1})).record()
     assert [one.role for one in with_context.inputs] == ["text", "context"]
 

@@ -6,14 +6,17 @@ import shlex
 import shutil
 from pathlib import Path
 
+import pytest
 import transformers as tf
 from PIL import Image
 
+from sarcasm_pipeline import api
 from sarcasm_pipeline.encoders.checkpoints import find_checkpoint
 from sarcasm_pipeline.encoders.families import FAMILIES
 from sarcasm_pipeline.extraction import extract
 from sarcasm_pipeline.heads.mmmoe import MMMoE
 from tests import tiny
+from tests.labelling.feeds import read_sheet
 from tests.support import ROOT, code_blocks, cosines, features, sarc, write_csv
 
 
@@ -22,23 +25,49 @@ def run_python(page):
     return runpy.run_path("example.py")
 
 
-def test_the_guide_runs_from_top_to_bottom(bert, resnet, demo_posts, monkeypatch):
+@pytest.fixture
+def guide(bert, resnet, demo_posts, monkeypatch):
+    """Runs a page's commands with tiny encoders, and labels each sheet as a reader would. Also gives posts."""
     stand_ins = {"minilm": str(bert), "resnet50": str(resnet)}
-    monkeypatch.setattr(extract, "find_checkpoint", lambda name: find_checkpoint(stand_ins[name]))
-    monkeypatch.setitem(MMMoE.presets, "fast", {"hidden": 16, "min_steps": 60, "learning_rate": 1e-2})
-    monkeypatch.setattr("sarcasm_pipeline.training.recipe._MOST_EPOCHS", 15)
-    rows = [
-        {"text": p.text, "image": p.pictures[0].path, "label": int("lovely" in p.text or "a" in p.text[:1])}
-        for p in demo_posts
-    ]
-    write_csv(Path("posts.csv"), rows)
+    monkeypatch.setattr(extract, "find_checkpoint", lambda name: find_checkpoint(stand_ins.get(name, name)))
+    monkeypatch.setitem(MMMoE.presets, "fast", {"hidden": 16, "min_steps": 30, "learning_rate": 1e-2})
+    monkeypatch.setattr("sarcasm_pipeline.training.recipe._MOST_EPOCHS", 8)
+
+    def labelled(rows):
+        return [{**row, "label": int("lovely" in row["text"] or "a" in row["text"][:1])} for row in rows]
+
+    def follow(page):
+        for line in "".join(code_blocks(page, "sh")).splitlines():
+            if "--import" in line:
+                write_csv(Path("todo.csv"), labelled(read_sheet("todo.csv")))
+            sarc(*shlex.split(line)[1:])
+
+    return follow, labelled([{"text": post.text, "image": post.pictures[0].path} for post in demo_posts])
+
+
+def test_the_guide_runs_from_top_to_bottom(guide, bert, monkeypatch):
+    follow, rows = guide
+    (corpus,) = api.extract([{"text": f"{row['text']} too", "label": row["label"]} for row in rows], bert, name="other")
+    ready = api.train(corpus, "text-only", out="start", settings={"epochs": 1}).resolve()
+    for module in ("runs.locate", "training.starts", "studies.requests"):
+        monkeypatch.setattr(f"sarcasm_pipeline.{module}.READY", ready)
+    write_csv(Path("posts.csv"), [{"text": row["text"], "image": row["image"]} for row in rows])
+    write_csv(Path("labelled.csv"), rows)
     write_csv(Path("new.csv"), rows[:5])
     Path("pictures").mkdir()
     shutil.copy(rows[0]["image"], "pictures/storm.jpg")
-    for line in "".join(code_blocks("own-posts.md", "sh")).splitlines():
-        sarc(*shlex.split(line)[1:])
+    follow("own-posts.md")
     assert len(Path("scored.csv").read_text().splitlines()) == 6 and Path("why.png").is_file()
     assert run_python("own-posts.md")["run"] == Path("runs/mine")
+
+
+def test_the_page_on_tuning_runs_from_top_to_bottom(guide):
+    follow, rows = guide
+    for name, some in {"posts": rows[::2], "tweets": rows[1::2]}.items():
+        write_csv(Path(f"{name}.csv"), [{"text": f"{row['text']} {name}", "label": row["label"]} for row in some])
+    follow("tuning.md")
+    assert len(list(Path("runs/tuned").glob("tuned-*"))) == 1
+    assert "`posts+tweets`" in Path("my-detector/README.md").read_text()
 
 
 def test_the_new_family_of_the_development_page_matches_transformers(posts, tmp_path):
@@ -61,7 +90,7 @@ def test_plain_h5py_reads_a_cache(benchmarks):
 def test_every_link_between_pages_leads_somewhere():
     links = [
         (page, *link.partition("#")[::2])
-        for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+        for page in [ROOT / "README.md", ROOT / "sarcasm_pipeline/ready/README.md", *(ROOT / "docs").glob("*.md")]
         for link in re.findall(r"\]\((?!http)(.*?)\)", page.read_text())
     ]
     assert len(links) > 20

@@ -1,5 +1,6 @@
 """Rebuild the ready model from the public corpora, and score it."""
 
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -38,8 +39,8 @@ def main(data: Path, work: Path, without: str | None, brief: bool) -> None:
         (valid,) = scored(run, [learnt["isarcasm"]], "valid").values()
         ordinary = (valid.labels == 0) & [not id.endswith("rephrased") for id in valid.ids]
         threshold = round(float(np.quantile(valid.probabilities[ordinary], 1 - _FALSE_ALARMS)), 2)
-        if not Run(work / "model").exists():
-            replace(Pack.of(Run(run), "en"), threshold=threshold).write(work / "model")
+        shutil.rmtree(work / "model", ignore_errors=True)
+        replace(Pack.of(Run(run), "en"), threshold=threshold).write(work / "model")
         print(f"{work / 'model'}: threshold {threshold}")
     tested = [cache for name, cache in (learnt | unseen).items() if name.startswith(without or "")]
     for name, predictions in scored(run, tested, "test").items():

@@ -27,6 +27,7 @@ from sarcasm_pipeline.store.index import Cache, read_cache
 from sarcasm_pipeline.store.leases import leased_cache
 from sarcasm_pipeline.training.examples import split_rows
 from sarcasm_pipeline.training.leaks import find_leaks, own_cache
+from sarcasm_pipeline.training.mismatches import input_warnings
 from sarcasm_pipeline.training.scoring import named_heads
 
 MOST_POSTS = 5000
@@ -74,7 +75,7 @@ def _audit(run: Run, probe: Probe, cache: Cache, own: Path | None, split: str) -
             changed[name] = len(rewritten), probe.probabilities(rows, rows, rewritten)
 
     leaks = find_leaks(run, cache, posts)
-    for warning in leaks.warnings:
+    for warning in (*leaks.warnings, *input_warnings(record, cache, posts)):
         note(f"Warning: {warning}")
     pairs, about_topics = _topic_or_sarcasm(probe, cache, split)
     measures: dict[str, Any] = {

@@ -73,7 +73,6 @@ def label(
     from sarcasm_pipeline.runs.locate import locate_run
     from sarcasm_pipeline.store.leases import leased_cache
     from sarcasm_pipeline.studies.caveats import source_warnings
-    from sarcasm_pipeline.studies.starting import lost_answers
 
     def announce(url: str) -> None:
         as_json = click.get_current_context().params["as_json"]
@@ -83,7 +82,7 @@ def label(
 
     model, done = locate_run(start), dict[str, Any]()
     with leased_cache(cache) as cached:
-        for warning in (warnings := [*source_warnings(cached), *lost_answers(cached)]):
+        for warning in (warnings := source_warnings(cached)):
             note(f"Warning: {warning}")
         ledger = Ledger(cached)
         if returned:

@@ -114,12 +114,13 @@ def train(
 @command("info")
 @click.argument("path", type=options.PATH)
 def info(path: Path) -> Reply:
-    """Describe a cache (a .h5 file) or a run (a folder)."""
+    """Describe a cache (a .h5 file) or a run (a folder, `ready` or a hub id)."""
     from sarcasm_pipeline.cli.descriptions import cache_summary, run_details, run_summary
+    from sarcasm_pipeline.runs.locate import locate_run
     from sarcasm_pipeline.studies.info import describe_cache, describe_run
 
     if path.is_dir() or not (path.suffix or path.exists()):
-        about = describe_run(path)
+        about = describe_run(locate_run(path))
         return Reply(about, [*run_summary(about), *run_details(about)])
     about = describe_cache(path)
     return Reply(about, cache_summary(about))

@@ -238,15 +238,23 @@ def _by_cache(results: "Sequence[Result]") -> Reply:
 
 
 def _results(results: "Sequence[Result]", ablation: bool = False) -> Reply:
-    from sarcasm_pipeline.report.published import ablation_notes
+    from sarcasm_pipeline.report.published import ablation_table
     from sarcasm_pipeline.report.ranking import lead_notes, lead_of
-    from sarcasm_pipeline.report.tables import by_protocol, differences_table, overview_table, results_table
+    from sarcasm_pipeline.report.tables import (
+        METRIC_TITLES,
+        by_protocol,
+        differences_table,
+        overview_table,
+        results_table,
+    )
 
     tables, leads = [], []
     for group in (groups := by_protocol(results)):
         lead = None if ablation else lead_of(group)
         leads += [lead.to_json()] if lead else []
-        tables.append(results_table(group, notes=ablation_notes(group) if ablation else lead_notes(lead)))
+        tables.append(
+            ablation_table(group, [*METRIC_TITLES]) if ablation else results_table(group, notes=lead_notes(lead))
+        )
         tables += [differences_table(group)] if any(result.differences for result in group) else []
-    tables += [overview_table(results)] if groups[1:] else []
+    tables += [overview_table(results)] if groups[1:] and not ablation else []
     return Reply({"results": [one.to_json() for one in results], "leads": leads}, [table.flat() for table in tables])

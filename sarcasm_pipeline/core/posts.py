@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from pathlib import PurePath
 
 from sarcasm_pipeline.core.views import View
 
@@ -77,6 +78,11 @@ class Post:
             return self.picture_key
         words = self.words(view)
         return content_key(words.encode()) if words else ""
+
+    def file_names_key(self) -> str:
+        """Of its pictures' names, which are known before the pictures are read, and outlast a move of their folder."""
+        names = sorted({f"{PurePath(picture.path).name!a} {picture.row}" for picture in self.pictures})
+        return content_key(" ".join(names).encode()) if names else ""
 
     def mark(self) -> int:
         """63 bits that tell this post, by its id and text, from others."""

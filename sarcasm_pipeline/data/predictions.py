@@ -24,9 +24,9 @@ def holds_predictions(header: Sequence[str]) -> bool:
     )
 
 
-def has_our_apostrophes(header: Sequence[str]) -> bool:
-    """Whether `predict --out` or `label --export` wrote it."""
-    return holds_predictions(header) or list(header[-3:]) == ["label", "split", "drawn"]
+def holds_exported_labels(header: Sequence[str]) -> bool:
+    """Whether `label --export` wrote it."""
+    return list(header[-3:]) == ["label", "split", "drawn"]
 
 
 def refuse_as_truth(source: str, header: Sequence[str]) -> InputError:

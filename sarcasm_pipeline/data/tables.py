@@ -16,7 +16,7 @@ from sarcasm_pipeline.data.json_files import read_json_document, read_json_lines
 from sarcasm_pipeline.data.memory import IN_MEMORY, Table, read_in_memory
 from sarcasm_pipeline.data.picture_paths import PictureFolder
 from sarcasm_pipeline.data.predictions import (
-    has_our_apostrophes,
+    holds_exported_labels,
     holds_predictions,
     refuse_as_truth,
     without_apostrophes,
@@ -109,6 +109,11 @@ def open_table(
         raise InputError(f"{source}: {error}") from error
     if "label" not in reading.columns and plain_name(fields.get("label")) == "label" and holds_predictions(header):
         raise refuse_as_truth(source, header)
+    if labelled and holds_exported_labels(header):
+        note(
+            f"Warning: the posts of {source} whose `drawn` is chosen were picked in `sarc label`, and a new cache will "
+            "not know that. Only its test split is a fair sample: trust no validation score, --folds or share."
+        )
     if "context" in fields and "context" not in reading.columns:
         rows = chain(first := list(islice(rows, _ROWS_LOOKED_AT)), rows)
         if not all(_is_context(row.cells.get(fields["context"])) for row in first):
@@ -169,4 +174,5 @@ def _read(data: Path | Table, path: Path | None, reading: ReadingOptions) -> Row
     if not reading.header and suffix not in _GRIDS:
         raise InputError(f"--no-header is for {', '.join(_GRIDS)}. Leave it out: {path or IN_MEMORY} names its fields.")
     header, rows = READERS[suffix](path, reading) if path else read_in_memory(data, reading)
-    return without_apostrophes(header, rows) if suffix in _GRIDS and has_our_apostrophes(header) else (header, rows)
+    ours = holds_predictions(header) or holds_exported_labels(header)
+    return without_apostrophes(header, rows) if suffix in _GRIDS and ours else (header, rows)

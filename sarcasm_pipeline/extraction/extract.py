@@ -14,10 +14,9 @@ from sarcasm_pipeline.extraction.jobs import place_streams, plan_jobs
 from sarcasm_pipeline.extraction.picture_check import Fault, without_bad_pictures
 from sarcasm_pipeline.extraction.plan import as_encoded_here, merge_streams, streams_of, views_of
 from sarcasm_pipeline.extraction.posts import checked, read_posts
-from sarcasm_pipeline.extraction.readings import READ_PICTURES
 from sarcasm_pipeline.extraction.request import Extracted, Request
 from sarcasm_pipeline.extraction.shard_worker import Step
-from sarcasm_pipeline.store.index import Cache, write_cache
+from sarcasm_pipeline.store.index import READ_PICTURES, Cache, write_cache
 from sarcasm_pipeline.store.leases import leased_shard_sets
 
 

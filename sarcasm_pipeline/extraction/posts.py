@@ -14,9 +14,9 @@ from sarcasm_pipeline.data.sampling import sample
 from sarcasm_pipeline.data.sources import read_datasets
 from sarcasm_pipeline.data.splitting import assign_splits
 from sarcasm_pipeline.extraction.picture_check import Fault, key_pictures, with_pictures_on_disk, without_bad_pictures
-from sarcasm_pipeline.extraction.readings import READ_PICTURES, with_readings
+from sarcasm_pipeline.extraction.readings import with_readings
 from sarcasm_pipeline.extraction.request import Request
-from sarcasm_pipeline.store.index import Cache, read_cache
+from sarcasm_pipeline.store.index import READ_PICTURES, Cache, read_cache
 
 
 @dataclass(frozen=True)

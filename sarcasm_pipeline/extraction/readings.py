@@ -15,11 +15,10 @@ from sarcasm_pipeline.encoders.ocr import reader_settings
 from sarcasm_pipeline.extraction.extend import extend_cache
 from sarcasm_pipeline.extraction.picture_check import Fault, key_pictures, without_bad_pictures
 from sarcasm_pipeline.extraction.picture_words import PictureWords, joined
-from sarcasm_pipeline.store.index import Cache, read_cache, write_cache
+from sarcasm_pipeline.store.index import READ_PICTURES, Cache, read_cache, write_cache
 from sarcasm_pipeline.store.readings import Readings
 from sarcasm_pipeline.workers.executor import Executor
 
-READ_PICTURES = "--read-pictures"  # Among a cache's `flags`, it says that its pictures have been read.
 _OTHERWISE = "For a cache without their words, leave out --read-pictures and give a new --cache-dir."
 
 
@@ -65,7 +64,8 @@ def add_readings(cache: Cache, executor: Executor | None = None, device: str | N
     cache = replace(stored, dataset=dataset, streams=kept, flags=[*stored.flags, READ_PICTURES])
     with collected_notes():  # Of the streams that are dropped, and come back at once
         write_cache(cache)
-    extend_cache(cache, stored.streams, executor or Executor(), device)
+    frozen = (stream for stream in stored.streams if not stream.fingerprint.tuned)  # Only its run can make a tuned one.
+    extend_cache(cache, frozen, executor or Executor(), device)
     return cache
 
 

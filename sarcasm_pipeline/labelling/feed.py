@@ -33,14 +33,17 @@ class Feed:
     @classmethod
     def of(cls, posts: Sequence[Post]) -> Self:
         rows, first = np.arange(len(posts)), dict[int, int]()
-        keys = [_copy_key(post) for post in posts]
+        keys = [_key(post, post.picture_key or " ".join(sorted(map(str, post.pictures)))) for post in posts]
         original = np.array([first.setdefault(key, row) for row, key in enumerate(keys)])
         related = np.empty_like(rows)
         for group in related_posts(posts, {}):
             related[group] = group[0]
         links = np.concatenate([rows, rows]), np.concatenate([original, related])
         count, family = connected_components(coo_array((np.ones(2 * len(rows)), links), shape=(len(rows),) * 2), False)
+        # Not by the pictures' bytes or paths: they are read, and moved, between two sittings.
         lot = np.array(keys, dtype=np.int64)
+        shown = [row for row, post in enumerate(posts) if post.pictures]
+        lot[shown] = [_key(posts[row], posts[row].file_names_key()) for row in shown]
         least = np.full(count, np.iinfo(np.int64).max)
         np.minimum.at(least, family, lot)
         offered = (original == rows) & (lot > 0)
@@ -49,8 +52,7 @@ class Feed:
         return cls(original, family, offered, reserved[family], lot)
 
 
-def _copy_key(post: Post) -> int:
+def _key(post: Post, pictures: str) -> int:
     text = post.words().casefold()
-    pictures = post.picture_key or " ".join(sorted(map(str, post.pictures)))
     parts = [clean_text(_TRIMMINGS.sub(" ", text)) or text, clean_text(post.context), pictures or post.tags]
     return int(content_key(ascii(parts).encode())[:15], 16) if any(parts) else 0

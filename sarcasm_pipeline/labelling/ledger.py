@@ -51,9 +51,15 @@ class Ledger:
         rows = self.drawn(RANDOM)
         return rows[self.splits[rows] == TEST]
 
+    def labelled_out_of_turn(self) -> np.ndarray:
+        """The rows that were set aside, and then labelled in the file or by a person's own pick."""
+        rows = np.flatnonzero(self.feed.reserved & self.feed.offered & (self.labels != NO_LABEL))
+        return np.setdiff1d(rows, self.random_tests())
+
     def lessons(self) -> tuple[np.ndarray, np.ndarray]:
-        """The rows to train on, and their labels."""
-        rows = np.flatnonzero(self.splits == TRAIN)
+        """The rows to train on, and their labels. As in `train --from`, picked validation posts are among them."""
+        picked = self.drawn(CHOSEN)
+        rows = np.union1d(np.flatnonzero(self.splits == TRAIN), picked[self.splits[picked] == VALID])
         return rows, self.labels[rows]
 
     def answer(self, labels: Sequence[tuple[int, int]], random: Collection[int]) -> list[Answer]:

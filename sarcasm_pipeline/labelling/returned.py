@@ -14,6 +14,7 @@ from sarcasm_pipeline.core.posts import NO_LABEL, Post, clean_text
 from sarcasm_pipeline.core.wording import inert, quoted, revived
 from sarcasm_pipeline.data.columns import ReadingOptions, listed
 from sarcasm_pipeline.data.labels import Labels
+from sarcasm_pipeline.data.predictions import holds_predictions
 from sarcasm_pipeline.data.records import Cells, context_of, text_of
 from sarcasm_pipeline.data.tables import open_table
 from sarcasm_pipeline.labelling.ledger import Ledger
@@ -51,7 +52,9 @@ def import_labels(ledger: Ledger, path: Path, reading: ReadingOptions) -> Import
     new = {row: label for row, label in returned.labels.items() if label not in (NO_LABEL, had[row])}
     skips = [(row, NO_LABEL) for row in skipped if row not in answered and had[row] == NO_LABEL]
     if new or skips:
-        ledger.answer([*new.items(), *skips], set(_drawn(ledger, {*returned.labels, *returned.blank})))
+        # In a file of scored posts, a person has picked what to label.
+        offered = set() if holds_predictions(returned.header) else {*returned.labels, *returned.blank}
+        ledger.answer([*new.items(), *skips], set(_drawn(ledger, offered)))
     changed = sum(bool(had[row] != NO_LABEL) for row in new)
     unchanged = len(returned.labels) - len(new) - len(skipped)
     return Imported(len(new) - changed, changed, unchanged, len(skipped), len(returned.blank))

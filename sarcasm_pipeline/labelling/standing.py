@@ -32,8 +32,17 @@ def progress(ledger: Ledger) -> dict[str, Any]:
 
 def estimate(ledger: Ledger, opinion: Opinion) -> dict[str, Any]:
     """From the posts that were drawn at random, which the model never learns from. None where they are too few."""
-    rows = ledger.random_tests()
-    return estimate_from(ledger.labels[rows], opinion.logits[rows].astype(np.float64), opinion.threshold)
+    rows, left = ledger.random_tests(), len(ledger.waiting()[0])
+    labels, others = ledger.labels[rows], ledger.labels[ledger.labelled_out_of_turn()]
+    figures = estimate_from(labels, opinion.logits[rows].astype(np.float64), opinion.threshold)
+    if figures["share"] and len(others):  # Someone may have picked the sarcastic ones out of those set aside.
+        rest = len(rows) + left
+        share = float(labels.mean() * rest + others.sum()) / (rest + len(others))
+        figures["share"] = _figure(share, wilson_interval(share * len(rows), len(rows)))
+        figures["note"] += " The share also counts the posts that were labelled in other ways, and the scores do not."
+    if not left:
+        figures["note"] += " No post is left to draw at random, so more labels will not narrow this."
+    return figures
 
 
 def estimate_from(labels: np.ndarray, logits: np.ndarray, threshold: float) -> dict[str, Any]:

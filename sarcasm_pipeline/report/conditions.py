@@ -21,7 +21,9 @@ def inputs_of(results: Sequence[Result]) -> str:
     ocr = ["the text inside pictures, where ocr=true"] if any(View.OCR in one.encoders for one in results) else []
     without = [one.label for one in results if View.CONTEXT not in one.encoders]
     context = ["context" + f" (not {', '.join(without)})" * bool(without)] if len(without) < len(results) else []
-    return f"frozen {', '.join(encoders)}; {' and '.join([*text, *context, *images, *ocr])}"
+    tuned = [bool(result.overrides.get("tune_blocks")) for result in results]
+    kind = "tuned" if all(tuned) else "frozen or, under tune_blocks, tuned" if any(tuned) else "frozen"
+    return f"{kind} {', '.join(encoders)}; {' and '.join([*text, *context, *images, *ocr])}"
 
 
 def conditions(results: Sequence[Result]) -> list[str]:
@@ -52,10 +54,10 @@ def conditions(results: Sequence[Result]) -> list[str]:
             alone = len({run.threshold for one in results for run in one.runs}) == 1 and not result.folds
             threshold = f"probability {result.threshold:.3g}" if alone else "each run's own threshold"
             notes.append(f"Sarcastic from {threshold}, as chosen on the validation posts for a rare class.")
-        if result.seen_in_training:
-            notes.append(
-                f"Leak{where}: {result.label} was trained or validated on {result.seen_in_training:,} of these posts."
-            )
+        if seen := result.seen_in_training:
+            alike = [one.label for one in results if (one.protocol, one.seen_in_training) == (result.protocol, seen)]
+            who = f"{len(alike)} of the rows were" if alike[1:] else f"{result.label} was"
+            notes.append(f"Leak{where}: {who} trained or validated on {seen:,} of these posts.")
         if result.repeated_texts and result.image_source == "none":
             notes.append(
                 f"{result.protocol}: {result.repeated_texts:,} posts repeat the text of another post in train or "

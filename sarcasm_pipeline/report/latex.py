@@ -49,9 +49,7 @@ _ACCENTED = re.compile("[A-Za-z][\u0300-\u0303\u0308]|[cC]\u0327|[aA]\u030a|[ß�
 
 def to_latex(table: Table, name: str) -> str:
     """Its label is `tab:name`. The best figures are bold, and a table wider than the page shrinks to fit."""
-    lines = [
-        " & ".join(_text(cell if cell.split()[:1] == ["p"] else cell[:1].upper() + cell[1:]) for cell in table.header)
-    ]
+    lines = [" & ".join(map(_text, table.header))]
     for number, row in enumerate(table.rows):
         cells = [_cell(table, cell, column) for column, cell in enumerate(row)]
         lines.append(" & ".join(rf"\textbf{{{c}}}" if (number, n) in table.best else c for n, c in enumerate(cells)))
@@ -107,4 +105,5 @@ def _text(cell: str) -> str:
             return _ESCAPES.get(character, character)
         return _ESCAPES.get(character, f"{{[}}U+{ord(character):04X}]\\allowbreak{{}}")
 
-    return "".join(map(escaped, " ".join(cell.split())))
+    words = re.sub("`(.*?)`", r"“\1”", " ".join(cell.split()))
+    return "-{}-".join("".join(map(escaped, part)) for part in words.split("--"))

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.files import write_text
@@ -30,6 +31,7 @@ def write_report(runs: Path, out: Path) -> list[Path]:
     sections = build_sections(studies, audits)
     templates = Environment(loader=PackageLoader(__package__, ""), autoescape=True, undefined=StrictUndefined)
     templates.filters["kind"] = lambda part: type(part).__name__
+    templates.filters["with_code"] = _with_code
     about = {"version": VERSION, "made": date_in_words(datetime.now(UTC).isoformat()), "style": style_sheet()}
     files = {out / "report.html": templates.get_template("page.html").render(sections=sections, **about)}
     for name, table in _named_tables(sections):
@@ -39,6 +41,11 @@ def write_report(runs: Path, out: Path) -> list[Path]:
         write_text(path, text)
     _remove_earlier_tables(out / "tables", files)
     return list(files)
+
+
+def _with_code(words: str) -> Markup:
+    """Our messages put a command between backticks."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(words))))
 
 
 def _named_tables(sections: Sequence[Section]) -> Iterator[tuple[str, Table]]:

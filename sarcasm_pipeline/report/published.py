@@ -52,18 +52,24 @@ def ablation_beside_published(results: Sequence[Result]) -> Table:
         for row in _read("published_ablations.csv")
         if (row["head"], row["protocol"]) == (whole.head, whole.protocol)
     }
-    title = f"Ablation of {whole.label}: {protocol_title(whole.protocol)}"
-    table = scores_table(title, results, _METRICS)
-    table = replace(table, notes=[*ablation_notes(results), *table.notes])
+    table = ablation_table(results, _METRICS)
     if not published:
         return table
+    macro = any(row["head"] == whole.head and row["f1_kind"].startswith("macro") for row in _read("published.csv"))
     return replace(
         table,
-        header=[*table.header, "published accuracy", "published F1"],
+        header=[*table.header, "published accuracy", f"published {'macro ' * macro}F1"],
         rows=[[*row, published[row[0]]["accuracy"], published[row[0]]["f1"]] for row in table.rows],
         intervals=[[*row, "", ""] for row in table.intervals],
         notes=[*table.notes, f"Published: {published[whole.label]['source']}, on real pictures."],
     )
+
+
+def ablation_table(results: Sequence[Result], metrics: Sequence[str]) -> Table:
+    """The whole head comes first. No row is the best: an ablation chooses nothing."""
+    whole = results[0]
+    title = f"Ablation of {whole.label}: {protocol_title(whole.protocol)}, {whole.posts:,} {whole.split} posts"
+    return replace(scores_table(title, results, metrics, ablation_notes(results)), best=set())
 
 
 def ablation_notes(results: Sequence[Result]) -> list[str]:

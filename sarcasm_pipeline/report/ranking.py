@@ -5,12 +5,11 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from sarcasm_pipeline.metrics.comparison import bootstrap, paired_p
-from sarcasm_pipeline.report.tables import best_of, ranked
+from sarcasm_pipeline.report.tables import ONE_SEED, best_of, ranked
 from sarcasm_pipeline.runs.predictions import Predictions
-from sarcasm_pipeline.runs.results import Difference, Result
+from sarcasm_pipeline.runs.results import SIGNIFICANCE, Difference, Result
 from sarcasm_pipeline.runs.verdicts import Verdicts, read_seeds
 
-SIGNIFICANCE = 0.05
 RULE = (
     f"A lead holds if its 95% interval lies above 0 and, with several seeds, p is below {SIGNIFICANCE}. The interval "
     "(a paired bootstrap) asks whether the lead would last on other posts, and p (a paired t-test) whether it would "
@@ -29,7 +28,7 @@ class Lead:
 
     @property
     def holds(self) -> bool:
-        return self.difference.low > 0 and (self.difference.p is None or self.difference.p < SIGNIFICANCE)
+        return self.difference.low > 0 and self.difference.holds
 
     def in_words(self, best: str = "") -> str:
         """`best` is what to call the best, in place of its name."""
@@ -43,7 +42,7 @@ class Lead:
         elif self.seeds > 1:
             verdict = "The lead holds."
         else:
-            verdict = "The lead holds, but for one seed only: more --seeds would show whether it lasts."
+            verdict = f"The lead would last on other posts. {ONE_SEED}"
         return f"{best or self.best.label} is ahead of the second, {self.second.label}, by {figures}. {verdict}"
 
     def to_json(self) -> dict[str, Any]:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from sarcasm_pipeline.core.protocols import protocol_title
 from sarcasm_pipeline.core.wording import in_a_line
-from sarcasm_pipeline.report.conditions import warnings_of
+from sarcasm_pipeline.report.conditions import inputs_of, warnings_of
 from sarcasm_pipeline.report.ranking import Lead
 from sarcasm_pipeline.report.selection import Outdated
-from sarcasm_pipeline.report.tables import best_of, sweep_choice, sweep_title
+from sarcasm_pipeline.report.tables import ONE_SEED, best_of, sweep_choice, sweep_title
 from sarcasm_pipeline.runs.audits import Audit
 from sarcasm_pipeline.runs.results import Result, Study
 
@@ -50,6 +50,7 @@ def results_summary(groups: Sequence[Sequence[Result]], leads: Sequence[Lead | N
         text = f"Its macro F1 is {score}, on {posts}. {lead.in_words('It') if lead else ''}"
         yield Sentence(text.strip(), answer=f"On {where}, {first.label} {claim}.")
     leaders = [best_of(group)[0] for group in groups]
+    yield from map(Sentence, dict.fromkeys(f"The inputs of {one.label}: {inputs_of([one])}." for one in leaders))
     for result in leaders:
         if count := result.seen_in_training:
             leak = f"{result.label} was trained or validated on {count:,} of the posts, which flatters its score."
@@ -60,9 +61,14 @@ def results_summary(groups: Sequence[Sequence[Result]], leads: Sequence[Lead | N
 def ablations_summary(studies: Sequence[Study]) -> Iterator[Sentence]:
     for study in studies:
         whole, *rows = study.results
-        worse = [row.label for row in rows if row.differences["macro_f1"].high < 0]
-        found = f"these score lower, with an interval below 0: {in_a_line(worse)}" if worse else "none is clearly worse"
-        yield Sentence(f"Of {len(rows)} ablations of {whole.label} under {whole.protocol}, {found}.")
+        clear = {row.label: change.mean for row in rows if (change := row.differences["macro_f1"]).holds}
+        ways = {
+            way: [row for row, by in clear.items() if by * sign > 0] for way, sign in (("lower", -1), ("higher", 1))
+        }
+        found = "; ".join(f"these score {way}: {in_a_line(names)}" for way, names in ways.items() if names)
+        caveat = f" {ONE_SEED}" * (bool(clear) and len(whole.runs) == 1)
+        which = f"Of {len(rows)} ablations of {whole.label} under {whole.protocol}"
+        yield Sentence(f"{which}, {found or 'none makes a difference that holds'}.{caveat}")
 
 
 def sweeps_summary(studies: Sequence[Study]) -> Iterator[Sentence]:

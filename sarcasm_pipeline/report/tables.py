@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from sarcasm_pipeline.core.protocols import protocol_title
+from sarcasm_pipeline.core.protocols import PROTOCOLS, protocol_title
 from sarcasm_pipeline.core.wording import describe, in_a_line
 from sarcasm_pipeline.report.conditions import conditions, dates
-from sarcasm_pipeline.runs.results import Result, Study
+from sarcasm_pipeline.runs.results import SIGNIFICANCE, Result, Study
 
 METRIC_TITLES = {
     "accuracy": "accuracy",
@@ -18,6 +18,7 @@ METRIC_TITLES = {
     "average_precision": "AP",
     "auc": "AUC",
 }
+ONE_SEED = "With one seed, a difference may still be the luck of training: --seeds 3 would show."
 _TIE = 1e-9
 
 
@@ -104,23 +105,28 @@ def differences_table(results: Sequence[Result]) -> Table:
         tests = (result.differences["macro_f1"] for result in compared)
         rows = [[*row, _p(test.p), _p(test.p_holm)] for row, test in zip(rows, tests, strict=True)]
         rule += (
-            ", and p (Holm) is below 0.05. p is a paired t-test over seeds, and Holm's allows for the number of rows"
+            f", and p (Holm) is below {SIGNIFICANCE}. p is a paired t-test over seeds, and Holm's allows for the "
+            "number of rows."
         )
+    else:
+        rule += f". {ONE_SEED}"
     if all("auc" in result.differences for result in compared):
         header += ["in AUC", "its 95% interval"]
         rows = [[*row, *_difference(result, "auc")] for row, result in zip(rows, compared, strict=True)]
     title = f"{protocol_title(results[0].protocol)}: macro F1 against {compared[0].against}"
-    return Table(title, header, rows, [f"In points. {rule}.", *dates(results)])
+    return Table(title, header, rows, [f"In points. {rule}", *dates(results)])
 
 
 def overview_table(results: Sequence[Result]) -> Table:
-    """The best mean first. A head that lacks a protocol has no mean, and comes last."""
+    """The best mean first. A head that lacks a protocol has no mean, and comes last. Only the benchmarks have one."""
     protocols = list(dict.fromkeys(result.protocol for result in results))
     heads: dict[str, list[Result | None]] = {}
     for result in results:
         heads.setdefault(result.label, [None] * len(protocols))[protocols.index(result.protocol)] = result
     scores = {label: [one.mean("macro_f1") if one else None for one in own] for label, own in heads.items()}
     means = {label: None if None in own else sum(filter(None, own)) / len(own) for label, own in scores.items()}
+    if not (averaged := set(protocols) <= set(PROTOCOLS)):
+        means = dict.fromkeys(means)
     labels = sorted(heads, key=lambda label: -(means[label] or 0))
     rows, intervals = [], []
     for label in labels:
@@ -129,6 +135,8 @@ def overview_table(results: Sequence[Result]) -> Table:
         intervals.append(["", *(span(one.interval("macro_f1") if one else None) for one in heads[label]), ""])
     best = _best_cells(list(zip(*([*scores[label], means[label]] for label in labels), strict=True)), len(protocols))
     header = ["head", *map(protocol_title, protocols), "mean"]
+    header, *rows = (row[: len(protocols) + 1 + averaged] for row in (header, *rows))
+    intervals = [row[: len(header)] for row in intervals]
     return Table("Macro F1 by protocol", header, rows, conditions(results), intervals=intervals, best=best)
 
 
@@ -141,7 +149,8 @@ def sweep_title(study: Study) -> str:
     fixed = {key: value for key, value in first.overrides.items() if key not in study.varied}
     values = {key: list(dict.fromkeys(str(point.overrides[key]) for point in points)) for key in study.varied}
     varied = " and ".join(f"{key} ({in_a_line(of, 10)})" for key, of in values.items())
-    return f"Sweep of {describe(first.head, first.preset, fixed)} over {varied}, under {protocol_title(first.protocol)}"
+    protocol = protocol_title(study.results[-1].protocol)  # Its test's. Validation posts are of the training version.
+    return f"Sweep of {describe(first.head, first.preset, fixed)} over {varied}, under {protocol}"
 
 
 def sweep_choice(study: Study) -> str:
@@ -155,6 +164,8 @@ def sweep_tables(study: Study, notes: Sequence[str] = ()) -> list[Table]:
     points, title = sweep_points(study), sweep_title(study)
     tie = len(best_of(points)) > 1
     notes = [sweep_choice(study), *([] if tie else notes)]
+    if points[0].protocol != study.results[-1].protocol:
+        notes.append(f"These are the validation posts of {points[0].protocol}, on which it trains.")
     table = scores_table(f"{title}, {points[0].posts:,} valid posts", ranked(points), list(METRIC_TITLES), notes)
     tables = [table]
     if test := [result for result in study.results if result.split == "test"]:

@@ -43,6 +43,7 @@ class Beginning:
     settings: dict[str, Any]
     inputs: int
     start: "Beginning | None"
+    packed: bool = False  # Whether it, or a model that it started from, had forgotten its posts
 
     @classmethod
     def from_json(cls, body: dict[str, Any] | None) -> Self | None:
@@ -77,6 +78,11 @@ class RunRecord:
     def served_inputs(self) -> list[Input]:
         """What the head reads, and so what encoders make of a new post."""
         return self.tuned_inputs or self.inputs
+
+    @property
+    def forgot_posts(self) -> bool:
+        """Whether it has learnt from posts that it cannot recognise."""
+        return self.packed or bool(self.start and self.start.packed)
 
     @property
     def title(self) -> str:

@@ -12,6 +12,7 @@ from sarcasm_pipeline.core.files import json_digest, read_document, write_docume
 from sarcasm_pipeline.runs.basis import Basis, loaded_path, stored_path
 
 VERSION = 2
+SIGNIFICANCE = 0.05
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,12 @@ class Difference:
     high: float
     p: float | None  # A two-tailed paired t-test over seeds, if there are several
     p_holm: float | None = None
+
+    @property
+    def holds(self) -> bool:
+        """Whether other posts, and other seeds as far as they were tried, would leave its sign as it is."""
+        p = self.p if self.p_holm is None else self.p_holm
+        return (self.low > 0 or self.high < 0) and (p is None or p < SIGNIFICANCE)
 
 
 @dataclass(frozen=True)

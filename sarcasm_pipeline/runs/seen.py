@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import PurePath
 
 import numpy as np
 
@@ -27,12 +26,10 @@ def content_marks(posts: Sequence[Post], text: View = View.TEXT) -> np.ndarray:
     """[posts, 5]: 63 bits of each part of a post, or 0 where it lacks that."""
 
     def keys(post: Post) -> tuple[str, ...]:
-        names = sorted({f"{PurePath(picture.path).name!a} {picture.row}" for picture in post.pictures})
-        files = content_key(" ".join(names).encode()) if names else ""
         # Many encoders ignore letter case, and so do the splits.
         own, context, tags = (post.words(view).casefold() for view in (text, View.CONTEXT, View.TAGS))
         own, context, tags = (words and content_key(words.encode()) for words in (own, context, tags))
-        return own, context, post.picture_key, tags, files
+        return own, context, post.picture_key, tags, post.file_names_key()
 
     marks = (int(key[:16] or "0", 16) >> 1 for post in posts for key in keys(post))
     return np.fromiter(marks, np.int64).reshape(-1, 5)

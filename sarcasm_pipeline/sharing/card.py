@@ -7,18 +7,12 @@ from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.core.wording import assignments
 from sarcasm_pipeline.metrics import decide, wilson_interval
 from sarcasm_pipeline.runs.folder import Run
+from sarcasm_pipeline.runs.record import RunRecord
 
 
 def model_card(run: Run) -> str:
-    record, seen, threshold = run.record(), run.seen(), run.outcome().threshold
+    record, threshold = run.record(), run.outcome().threshold
     views = {one.stream.view for one in record.inputs}
-    train, labels = record.counts["train"], seen.valid_labels.astype(bool)
-    flagged = decide(seen.valid_probabilities, threshold)
-    shares = {
-        "Sarcastic posts that it finds": flagged[labels],
-        "Other posts that it flags": flagged[~labels],
-        "Flagged posts that are sarcastic": labels[flagged],
-    }
     flags = " --encoder FOLDER" * any(_local(one.stream) for one in record.inputs)
     flags += " --head FILE.py:CLASS" * bool(record.head_code)
     lines = [
@@ -40,27 +34,52 @@ def model_card(run: Run) -> str:
         "",
         "## Training",
         "",
-        f"The head {_code(record.head)} learnt from {train['posts']:,} posts of {_code(record.dataset)}, of which "
-        f"{train['sarcastic']:,} are sarcastic. Its preset is {_code(record.preset)}"
-        + "".join(f", with {_code(setting)}" for setting in assignments(record.overrides))
-        + ". This folder holds no post, id or feature of a post.",
+        f"{_training(record)} This folder holds no post, id or feature of a post.",
         "",
         "## Scores",
         "",
-        f"It calls a post sarcastic from probability {threshold:.3g}. These figures are of its {len(labels):,} "
-        "validation posts. Those also chose its epoch and its threshold, so expect less on new posts, and much less on "
-        "posts of another kind.",
-        "",
-        "| | share | 95% interval | posts |",
-        "|---|---:|---:|---:|",
-        *(_row(name, int(hits.sum()), len(hits)) for name, hits in shares.items() if len(hits)),
+        f"It calls a post sarcastic from probability {threshold:.3g}.",
+        *_scores(run),
         "",
         "## Data and terms",
         "",
         "Before you publish this, say here where the posts came from, who labelled them, and under which terms the "
-        "model may be used.",
+        "model may be used."
+        + (f" It contains the model {_code(record.start.name)}, whose terms apply too." if record.start else ""),
     ]
     return "\n".join(lines) + "\n"
+
+
+def _training(record: RunRecord) -> str:
+    train = record.counts["train"]
+    posts = (
+        f"{train['posts']:,} training posts of {_code(record.dataset)}, of which {train['sarcastic']:,} are sarcastic"
+    )
+    if record.start:
+        return f"It is the model {_code(record.start.name)}, with a linear correction that was learnt from {posts}."
+    settings = "".join(f", with {_code(setting)}" for setting in assignments(record.overrides))
+    return f"The head {_code(record.head)} learnt from {posts}. Its preset is {_code(record.preset)}{settings}."
+
+
+def _scores(run: Run) -> list[str]:
+    if (record := run.record()).chosen:
+        return ["Its validation posts were picked in `sarc label`, and give no fair score. Add those of `sarc eval`."]
+    labels = (seen := run.seen()).valid_labels.astype(bool)
+    flagged = decide(seen.valid_probabilities, run.outcome().threshold)
+    shares = {
+        "Sarcastic posts that it finds": flagged[labels],
+        "Other posts that it flags": flagged[~labels],
+        "Flagged posts that are sarcastic": labels[flagged],
+    }
+    flattered = "" if record.start else " Those also chose its epoch and its threshold, which flatters it."
+    return [
+        f"These figures are of its {len(labels):,} validation posts.{flattered}",
+        "Expect much less on posts of another kind.",
+        "",
+        "| | share | 95% interval | posts |",
+        "|---|---:|---:|---:|",
+        *(_row(name, int(hits.sum()), len(hits)) for name, hits in shares.items() if len(hits)),
+    ]
 
 
 def _reading(stream: Stream) -> str:

@@ -37,6 +37,11 @@ class Pack:
     @classmethod
     def of(cls, run: Run, language: str | None = None) -> Self:
         record, seen = run.record(), run.seen()
+        if any("start.neighbours." in name for name in run.weights()):
+            raise InputError(
+                f"{run.path} holds the model that it started from, whose neighbours are features of training posts. "
+                "Pack that model first, and train again with --from its pack."
+            )
         inputs = list(map(_without_path, record.served_inputs))
         record = replace(
             record, inputs=inputs, tuned_inputs=None, cache=None, packed=True, language=language or record.language

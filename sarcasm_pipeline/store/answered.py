@@ -3,24 +3,18 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path, PurePath
+from pathlib import Path
 
-from sarcasm_pipeline.core.posts import NO_LABEL, SPLITS, Dataset, Post, content_key
+from sarcasm_pipeline.core.posts import NO_LABEL, SPLITS, Dataset, Post
 from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.store.answers import CHOSEN, Answer, AnswerLog
-
-
-def _file_names(post: Post) -> str:
-    names = sorted({f"{PurePath(picture.path).name!a} {picture.row}" for picture in post.pictures})
-    return content_key(" ".join(names).encode()) if names else ""
-
 
 # These names and digests are part of the log's format.
 _PARTS: dict[str, Callable[[Post], str]] = {
     "text": lambda post: post.key(View.TEXT),
     "context": lambda post: post.context and post.key(View.CONTEXT),
     "pixels": lambda post: post.picture_key,
-    "files": lambda post: _file_names(post) if post.pictures else "",
+    "files": Post.file_names_key,
     "tags": lambda post: post.tags and post.key(View.TAGS),
 }
 _PICTURES = ("pixels", "files", "tags")  # The surest first

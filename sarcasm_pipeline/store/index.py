@@ -24,6 +24,7 @@ from sarcasm_pipeline.store.answered import Answers, with_answers
 from sarcasm_pipeline.store.shards import ShardSet, open_hdf5
 
 VERSION = 3
+READ_PICTURES = "--read-pictures"  # Among a cache's `flags`, it says that its pictures have been read.
 _POST_STRINGS = ("id", "text", "split", "tags", "ocr", "picture_key", "context", "group")
 _SKIPPED_STRINGS = ("id", "split", "reason")
 

@@ -25,6 +25,7 @@ from sarcasm_pipeline.studies.results import new_result, with_warnings
 from sarcasm_pipeline.studies.starting import with_start
 from sarcasm_pipeline.studies.statistics import against_first
 from sarcasm_pipeline.training.folds import Fold, make_folds, out_of_fold
+from sarcasm_pipeline.training.leaks import find_leaks
 from sarcasm_pipeline.training.recipe import Recipe
 from sarcasm_pipeline.training.starts import Start
 from sarcasm_pipeline.training.train import Workspace
@@ -38,14 +39,18 @@ def cross_validate(
     with leased_cache(path) as cache:
         folds, warnings = make_folds(cache, count), source_warnings(cache)
         note_unlabelled(cache)
-        if cache.answers.chosen:
-            folds = _tested_fairly(cache, folds)
-            warnings.append(
-                f"The {len(cache.answers.chosen):,} posts that were picked in `sarc label` are no sample of the feed, "
-                "so they are learnt from, and not scored."
-            )
-        for start in {recipe.start for recipe in recipes if recipe.start}:
-            cache = with_start(cache, Start(start), workspace.device)
+        posts, starts = cache.dataset.posts, [Start(one) for one in {recipe.start for recipe in recipes} if one]
+        unfair = {"were picked in `sarc label`": np.array([post.id in cache.answers.chosen for post in posts])}
+        for start in starts:
+            leaks = find_leaks(start.run, cache, posts)
+            unfair[f"are known to {start.beginning.name}, from which a model starts"] = leaks.posts
+            warnings += leaks.warnings
+        for reason, marked in unfair.items():
+            if left_out := sum(marked[fold.test].sum() for fold in folds):
+                folds = _without(marked, folds, f"{left_out:,} of the labelled posts of {path} {reason}")
+                warnings.append(f"{left_out:,} posts {reason}, so they are learnt from, and not scored.")
+        for start in starts:
+            cache = with_start(cache, start, workspace.device)
         plans = [[fold.plan(recipe, cache) for fold in folds] for recipe in recipes]  # A slip fails before any trains.
         lacking = dict.fromkeys(stream for of in plans for plan in of for stream in plan.lacking_streams())
         extend_cache(cache, lacking, Executor(), workspace.device)
@@ -55,14 +60,12 @@ def cross_validate(
     return results
 
 
-def _tested_fairly(cache: Cache, folds: Sequence[Fold]) -> list[Fold]:
-    fair = np.array([post.id not in cache.answers.chosen for post in cache.dataset.posts])
-    if not all(fair[fold.test].any() for fold in folds):
+def _without(marked: np.ndarray, folds: Sequence[Fold], why: str) -> list[Fold]:
+    if any(marked[fold.test].all() for fold in folds):
         raise InputError(
-            f"Too few of the labelled posts of {cache.path} were drawn at random for {len(folds)} folds. "
-            f"Label more with `sarc label --cache {cache.path} --random-share 1`."
+            f"{why}. That leaves too few to score in {len(folds)} folds. Label more with `sarc label --random-share 1`."
         )
-    return [replace(fold, test=fold.test[fair[fold.test]]) for fold in folds]
+    return [replace(fold, test=fold.test[~marked[fold.test]]) for fold in folds]
 
 
 def _result(

@@ -5,7 +5,6 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -91,7 +90,7 @@ def _as_begun(recipe: Recipe, out: Path | None) -> Recipe:
 
 def _plan(recipe: Recipe, corpora: Sequence[Cache]) -> Plan:
     # So that an error names the cache that lacks something, and how to add it
-    for corpus in [] if recipe.start else corpora[1:]:
+    for corpus in corpora[1:]:
         assign_roles(corpus, recipe.head.type.roles, recipe.roles, False, recipe.overrides.get("tune_blocks", 0))
     whole = joined(corpora)
     try:
@@ -156,9 +155,11 @@ def train_and_remember(
     with ExitStack() as leases:
         corpora = _leased(caches, leases)
         if recipe.start:
-            for corpus, split in product(corpora, LEARNT_FROM):  # Before the start's encoder runs
-                split_rows(corpus, split)
-            corpora = [with_start(corpus, Start(recipe.start), workspace.device) for corpus in corpora]
+            if corpora[1:]:
+                raise InputError("--from adapts a model to one --cache. To learn from several, leave it out.")
+            for split in LEARNT_FROM:  # Before the start's encoder runs
+                split_rows(corpora[0], split)
+            corpora = [with_start(corpora[0], Start(recipe.start), workspace.device)]
         plan, warnings = _plan(_as_begun(recipe, out), corpora), []
         for corpus in corpora:
             note_unlabelled(corpus)

@@ -22,10 +22,10 @@ from sarcasm_pipeline.runs.predictions import Predictions, write_predictions
 from sarcasm_pipeline.runs.record import RunRecord
 from sarcasm_pipeline.runs.results import Result, SeedResult
 from sarcasm_pipeline.store.index import Cache
-from sarcasm_pipeline.studies.caveats import input_warnings
 from sarcasm_pipeline.studies.validation import OPTIMISTIC
 from sarcasm_pipeline.training.examples import load_examples
 from sarcasm_pipeline.training.leaks import find_leaks
+from sarcasm_pipeline.training.mismatches import input_warnings
 from sarcasm_pipeline.training.roles import same_inputs
 from sarcasm_pipeline.training.scoring import load_model
 from sarcasm_pipeline.training.splits import predict, predictions_path
@@ -117,6 +117,10 @@ def _result(members: Sequence[Run], cache: Cache, split: str, seeds: list[SeedRe
     warnings = [*(warning for one in leaks for warning in one.warnings), *input_warnings(record, cache, posts)]
     if split == "valid" and np.isin([post.mark() for post in posts], members[0].seen().valid).any():
         warnings.append(OPTIMISTIC)
+    if picked := sum(post.id in cache.answers.chosen for post in posts):
+        warnings.append(
+            f"{picked:,} of these posts were picked in `sarc label`, so the scores do not hold for the feed."
+        )
     result = new_result(record, cache, split, posts, seeds, sum(run.outcome().parameters for run in members))
     return replace(
         result,

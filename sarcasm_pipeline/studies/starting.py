@@ -19,17 +19,8 @@ def with_start(cache: Cache, start: Start, device: str | None) -> Cache:
     return cache
 
 
-def lost_answers(cache: Cache) -> list[str]:
-    if not (lost := cache.answers.lost):
-        return []
-    return [
-        f"{lost:,} of the labels from `sarc label` are of posts that {cache.path} no longer holds, or holds with "
-        "other words or pictures. They stay in its log, and count again if those posts come back."
-    ]
-
-
 def answer_warnings(cache: Cache, warm: bool) -> list[str]:
-    posts, warnings = cache.dataset.posts, lost_answers(cache)
+    posts, warnings = cache.dataset.posts, list[str]()
     if chosen := sum(post.split == "valid" and post.id in cache.answers.chosen for post in posts):
         counts = cache.dataset.counts()
         cold = " They also set this run's threshold, which may flag too few posts; --from avoids that."

@@ -12,7 +12,7 @@ from sarcasm_pipeline.runs.folder import History, Run
 from sarcasm_pipeline.runs.predictions import Predictions
 from sarcasm_pipeline.training.contract import check_head
 from sarcasm_pipeline.training.correction import Corrector
-from sarcasm_pipeline.training.examples import Examples
+from sarcasm_pipeline.training.examples import Examples, load_examples
 from sarcasm_pipeline.training.loop import Trainer, log_loss, reproducibly
 from sarcasm_pipeline.training.model import Model
 from sarcasm_pipeline.training.plan import Plan
@@ -69,6 +69,11 @@ def new_model(plan: Plan, device: torch.device, blocks: BlocksMaker | None = Non
 def _correct(plan: Plan, model: WarmModel, train: Examples, valid: Examples) -> Fitted:
     """Its history has the form of one epoch."""
     started, corrector = time.perf_counter(), Corrector(model, plan.cache, plan.record.inputs)
+    posts, picked = plan.cache.dataset.posts, plan.cache.answers.chosen
+    # Picked posts can validate nothing, and this model has no epoch to choose.
+    if more := [row for row in plan.cache.dataset.rows("valid") if posts[row].id in picked]:
+        rows = np.union1d(plan.cache.dataset.rows("train"), more)
+        (train,) = load_examples(plan.cache, plan.record.inputs, [rows], model.calibration.device)
     threshold = corrector.fit(train, np.arange(len(train)), corrector.begun(train), train.labels)
     learnt, predictions = predict(model, train), predict(model, valid)
     epoch = {

@@ -31,9 +31,11 @@ def own_cache(run: Run, cache_dir: Path) -> Path | None:
 def find_leaks(run: Run, cache: Cache, posts: Sequence[Post]) -> Leaks:
     """`posts` are some of `cache`."""
     seen, warnings = run.seen(), []
-    if run.record().packed:
+    if (record := run.record()).forgot_posts:
+        name = record.start.name if record.start and not record.packed else run.path.resolve().name
         warnings.append(
-            f"{run.path} is packed, and so cannot tell whether it learnt from these posts. Its card names its data."
+            f"{name} keeps no record of its posts, so sarc cannot tell whether it learnt from these. "
+            "Its card names its data."
         )
     learnt = np.concatenate([seen.train, seen.valid])
     if (content := seen.content) is None:  # Formats 1 and 2 know a post only by its id and text together.
@@ -45,7 +47,7 @@ def find_leaks(run: Run, cache: Cache, posts: Sequence[Post]) -> Leaks:
                 f"{run.path} is of an earlier format, and {lost:,} of the posts that it learnt from are not at hand, "
                 "so one of those under a new id would pass unnoticed. Train it again to have them checked."
             )
-    ours = content_marks(posts, View.TEXT.under(run.record().text_convention))
+    ours = content_marks(posts, View.TEXT.under(record.text_convention))
     # Without a text, a mark is only an id, and that may be only the number of a row.
     marked = np.isin([post.mark() for post in posts], learnt) & [post.has(View.TEXT) for post in posts]
     same = same_posts(ours, content) | marked

@@ -34,7 +34,9 @@ class Start:
             )
         name = "ready" if path.resolve() == READY else path.resolve().name
         digest, inputs = self.run.outcome().weights_sha256, len(record.served_inputs)
-        self.beginning = Beginning(name, digest, record.head, record.settings, inputs, record.start)
+        self.beginning = Beginning(
+            name, digest, record.head, record.settings, inputs, record.start, record.forgot_posts
+        )
 
     def own_inputs(self, cache: Cache) -> list[Input]:
         """What it reads of these posts. `extend_cache` adds the streams that the cache lacks."""

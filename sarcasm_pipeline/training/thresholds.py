@@ -31,6 +31,11 @@ def own_threshold(settings: Settings, labels: np.ndarray, probabilities: np.ndar
 def choose_threshold(runs: Sequence[Run], precision_target: float | None) -> Threshold:
     """For the mean probability of `runs`: the one that they stored, or the one that has that precision."""
     if precision_target is not None:
+        if picked := [run.path for run in runs if run.record().chosen]:
+            raise InputError(
+                f"The validation posts of {picked[0]} were picked in `sarc label`, so a precision on them would not "
+                "hold for the feed. Leave out --precision-target, and sort the posts by their probability."
+            )
         return _for_precision(runs, precision_target)
     stored = [run.outcome().threshold for run in runs]
     # Averaging draws probabilities together, so an ensemble's is chosen anew where it can be.

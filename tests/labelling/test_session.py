@@ -8,12 +8,13 @@ import torch
 from scipy.special import expit
 
 from sarcasm_pipeline import Detector, evaluate, train
-from sarcasm_pipeline.core.posts import NO_LABEL, Post
+from sarcasm_pipeline.core.posts import NO_LABEL, Picture, Post
 from sarcasm_pipeline.labelling.choice import next_posts
 from sarcasm_pipeline.labelling.feed import Feed
-from sarcasm_pipeline.labelling.learner import Learner
+from sarcasm_pipeline.labelling.learner import Learner, Opinion
 from sarcasm_pipeline.labelling.opening import doubted_rows
 from sarcasm_pipeline.labelling.session import Session
+from sarcasm_pipeline.labelling.standing import estimate
 from sarcasm_pipeline.metrics import auc
 from sarcasm_pipeline.training.starts import Start
 from tests.labelling.feeds import CACHE, labelled, ledger, read_sheet, truth
@@ -38,6 +39,7 @@ def test_labelling_finds_sarcasm_learns_a_new_kind_and_is_the_model_that_train_g
         first, screen = opened.opinion, label(opened, 100)
     texts = [post.text for post in opened.ledger.posts]
     truths = np.array(list(map(truth, texts)))
+    assert opened.opinion.learnt == 80
     assert screen["progress"]["random"]["posts"] == 20 and screen["progress"]["chosen"]["sarcastic"] >= 3 * 8
     unseen = opened.ledger.labels == NO_LABEL
     assert auc(truths[unseen], opened.opinion.logits[unseen]) > max(0.99, auc(truths[unseen], first.logits[unseen]))
@@ -66,17 +68,37 @@ def test_the_random_posts_are_the_same_whatever_the_model_takes_away(feed):
     assert drawn[0] == drawn[1] and len(drawn[0]) == 80
 
 
+def test_the_same_posts_are_set_aside_once_their_pictures_are_read_or_moved():
+    def feed(folder, key):
+        return Feed.of(
+            [Post(str(n), "view", pictures=(Picture(f"{folder}/{n}.jpg"),), picture_key=key * n) for n in range(1, 99)]
+        )
+
+    assert feed("here", "").lot.tolist() == feed("there", "f").lot.tolist()
+
+
+def test_the_share_still_holds_after_a_person_has_picked_out_sarcastic_posts(feed):
+    book = ledger()
+    truths = np.array([truth(post.text) for post in book.posts])
+    aside = truths[book.waiting()[0]].mean()
+    book.answer([(row, 1) for row in np.flatnonzero(truths).tolist()], [])
+    book.answer([(row, 0) for row in book.waiting()[0].tolist()], book.waiting()[0].tolist())
+    shown = estimate(book, Opinion(np.zeros(600), 0.5, 0))
+    assert shown["sarcastic"] == 0 and shown["share"]["value"] == pytest.approx(aside) and aside > 0.05
+    assert "No post is left to draw" in shown["note"]
+
+
 def test_the_estimate_rests_on_random_posts_alone_which_are_never_learnt(feed, start):
     with session(start, random_share=1) as opened:
         assert opened.show("tab")["estimate"]["auc"] is None and "Too few" in opened.show("tab")["estimate"]["note"]
         random, choosable = opened.ledger.waiting()
         other = ledger()  # Another process
         other.answer([(row, truth(other.posts[row].text)) for row in random.tolist()], set(random.tolist()))
-        estimate = opened.show("tab")["estimate"]
-        assert opened.opinion.learnt == 0 and estimate["posts"] == len(random)
-        assert estimate["share"]["low"] < 0.1 < estimate["share"]["high"]
-        assert estimate["auc"]["value"] == auc(other.labels[random], opened.opinion.logits[random])
-        assert estimate["auc"]["low"] < estimate["auc"]["value"] and "go by the intervals" in estimate["note"]
+        shown = opened.show("tab")["estimate"]
+        assert opened.opinion.learnt == 0 and shown["posts"] == len(random)
+        assert shown["share"]["low"] < 0.1 < shown["share"]["high"]
+        assert shown["auc"]["value"] == auc(other.labels[random], opened.opinion.logits[random])
+        assert shown["auc"]["low"] < shown["auc"]["value"] and "go by the intervals" in shown["note"]
         assert label(opened, 3)["estimate"]["posts"] == len(random) and opened.show("tab")["post"]["row"] in choosable
 
 

@@ -40,7 +40,7 @@ def test_200_labels_of_a_rare_class_improve_on_the_start_and_one_class_does_no_h
     assert auc(after.labels, after.probabilities) > auc(before.labels, before.probabilities) - 0.02
 
 
-def test_picked_posts_are_learnt_from_and_estimate_nothing(feed, start):
+def test_picked_posts_are_learnt_from_and_estimate_nothing(feed, start, bert):
     label = ("label", "--cache", CACHE, "--from", start)
     sarc(*label, "--next", 150, "--out", "todo.csv", "--random-share", 0.4)
     answers = [{**row, "label": truth(row["text"])} for row in read_sheet("todo.csv")]
@@ -53,6 +53,26 @@ def test_picked_posts_are_learnt_from_and_estimate_nothing(feed, start):
         assert (result["posts"], result["sarcastic"]) == (60, done["random"]["sarcastic"])
     share = sarc_json("predict", "--run", "run", "--data", feed)["share"]
     assert share["estimate"] is None and "picked in `sarc label`" in share["reason"]
+    assert "were picked" in refusal("predict", "--run", "run", "--text", "view", "--precision-target", 0.5)
+    assert "were picked" in " ".join(evaluate("run", CACHE, split="valid")["warnings"])
+    sarc("pack", "--run", "run", "--out", "packed")
+    card = Path("packed/README.md").read_text()
+    assert "no fair score" in card and "contains the model `start`" in card and "%" not in card
+    sarc(*label, "--export", "labels.csv")
+    assert "Only its test split" in sarc("extract", "--data", "labels.csv", "--encoder", bert).stderr
+
+
+def test_what_a_start_has_learnt_is_neither_scored_nor_published(feed, cache_of, start):
+    rows = [{**row, "label": truth(row["text"])} for row in read_sheet(feed)[:300]]
+    cache_of(rows)
+    voting = train(CACHE, "text-only", out="voting", settings={"epochs": 1, "neighbour_vote": 0.3})
+    train(CACHE, start=voting, out="run")
+    (result,) = sarc_json("eval", "--cache", CACHE, "--folds", 3)["results"]
+    assert result["posts"] == evaluate(voting, CACHE)["posts"] < 50
+    assert "Pack that model first" in refusal("pack", "--run", "run", "--out", "packed")
+    sarc("pack", "--run", voting, "--out", "packed")
+    assert "packed keeps no record" in " ".join(evaluate(train(CACHE, start="packed"), CACHE)["warnings"])
+    assert "one --cache" in refusal("train", "--cache", CACHE, "--cache", start.parent / "posts.h5", "--from", start)
 
 
 def test_a_run_from_a_tuned_model_learns_pictures_and_predicts_on_its_own(bert, resnet, tmp_path, monkeypatch):
@@ -75,6 +95,19 @@ def test_a_run_from_a_tuned_model_learns_pictures_and_predicts_on_its_own(bert, 
     for run in ("run", again):
         scores = Detector.from_pretrained(run).predict_proba([post for post in posts if post["split"] == "test"])
         assert np.allclose(scores, scored(run).probabilities, atol=2e-3)
+
+
+def test_pictures_that_were_not_read_are_named_and_then_read_for_a_tuned_start(bert, posts, monkeypatch):
+    rows = [{"text": text, "label": truth(text)} for text in texts(40, [KNOWN], every=2)]
+    (corpus,) = extract(rows, bert, tune_blocks=1, name="corpus", engine="torch")
+    tuned = train(corpus, "text-only", settings={"tune_blocks": 1, "epochs": 1, "ocr": True})
+    sarc("pack", "--run", tuned, "--out", "packed")
+    extract(posts, bert)
+    monkeypatch.setattr(
+        "sarcasm_pipeline.extraction.readings._read", lambda new, had: had.add((key, "a view") for key in new) or {}
+    )
+    assert "--read-pictures" in " ".join(evaluate("packed", CACHE)["warnings"])
+    assert "--read-pictures" not in " ".join(evaluate(train(CACHE, start="packed"), CACHE)["warnings"])
 
 
 def test_the_starts_encoder_takes_no_other_streams_place(start, tmp_path):

@@ -1,14 +1,12 @@
-"""One report of the four protocols, an ablation, audits and a stale result, in one browser."""
+"""One report of the four protocols, an ablation, a sweep, audits and a stale result, in one browser."""
 
-import os
 import shutil
 from contextlib import chdir
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import sync_playwright
 
-from tests.browser import PHONE, assert_accessible, assert_fits
+from tests.browser import PHONE, assert_accessible, assert_fits, chromium
 from tests.support import make_posts, sarc, sarc_json, write_csv
 
 HOSTILE = '<script>document.title = "ran"</script><img src=x onerror=alert(1)> & <b>bold</b>'
@@ -19,9 +17,6 @@ ONE_EPOCH = ("--epochs", 1)
 
 @pytest.fixture(scope="module")
 def report(tmp_path_factory, _benchmark_caches, clip):
-    chromium = os.environ.get("SARC_TEST_CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
-    if not chromium:
-        pytest.skip("no Chromium on PATH; SARC_TEST_CHROMIUM names one")
     folder = shutil.copytree(_benchmark_caches, tmp_path_factory.mktemp("report"), dirs_exist_ok=True)
     with chdir(folder):
         rows = make_posts(folder, 16)
@@ -35,10 +30,26 @@ def report(tmp_path_factory, _benchmark_caches, clip):
         sarc(*extract)
         sarc("eval", "--cache", "cache/posts.h5", "--head", "mmmoe", "--seeds", 2, *ONE_EPOCH)
         sarc("eval", "--protocol", "all", "--head", "image-only", "--head", "linear", *ONE_EPOCH)
+        sarc("ablate", "--head", "mmmoe", "--protocol", "mmsd3", "--seeds", 1, *ONE_EPOCH)
+        sarc(
+            "sweep",
+            "--head",
+            "linear",
+            "--protocol",
+            "mmsd3",
+            "--vary",
+            "lr=0.001,0.1",
+            "--test",
+            "--seeds",
+            1,
+            *ONE_EPOCH,
+        )
+        sarc("train", "--cache", "cache/mmsd.h5", "--head", "text-only", "--out", "mine", *ONE_EPOCH)
+        sarc("audit", "--cache", "cache/mmsd.h5")
+        sarc("audit", "--run", "mine")
         page = Path(sarc_json("report")["report"]).resolve()
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=quiet).new_page(), page.as_uri()
+    with chromium() as browser:
+        yield browser.new_page(), page.as_uri()
 
 
 @pytest.fixture
@@ -73,10 +84,20 @@ def test_it_opens_with_the_best_head_of_each_protocol(page):
     assert section(page, "Summary").inner_text().count("It is ahead of the second") == 4
 
 
+def test_studies_name_their_protocol_and_their_limits(page):
+    assert "mmsd3" in section(page, "Sweeps").locator("h3").last.inner_text()
+    ablations = section(page, "Ablations")
+    assert "luck of training" in ablations.inner_text() and "published macro F1" in ablations.inner_text()
+    assert not ablations.locator(".best").count() and "The inputs of" in section(page, "Summary").inner_text()
+    assert "mean" not in section(page, "Results").locator("thead").first.inner_text()  # Of unrelated datasets
+    assert "sarc extract" in section(page, "Audits").locator("code").all_inner_texts()
+
+
 def test_what_was_measured_before_a_label_changed_is_left_out_and_named(page):
     warning = section(page, "Summary").locator(".warning").first.inner_text()
     assert "Out of date" in warning and "text-only (epochs=1) under posts, the audit of posts" in warning
-    assert "text-only" not in section(page, "Results").inner_text() and not section(page, "Audits").count()
+    assert "text-only" not in section(page, "Results").inner_text()
+    assert "of posts" not in " ".join(section(page, "Audits").locator("h3").all_inner_texts())
     assert section(page, "Left out").inner_text().count("posts.h5 changed") == 2
 
 

@@ -4,6 +4,7 @@ import csv
 import io
 import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,14 +13,16 @@ import pytest
 from sarcasm_pipeline.heads.registry import HEADS
 from sarcasm_pipeline.metrics import decide, measure
 from sarcasm_pipeline.metrics.intervals import intervals
+from sarcasm_pipeline.report.conditions import inputs_of
 from sarcasm_pipeline.report.exports import to_csv, to_markdown
 from sarcasm_pipeline.report.latex import to_latex
 from sarcasm_pipeline.report.mistakes import confident_mistakes
 from sarcasm_pipeline.report.published import ablation_notes
 from sarcasm_pipeline.report.ranking import lead_of
+from sarcasm_pipeline.report.summary import ablations_summary
 from sarcasm_pipeline.report.tables import Table, results_table, sweep_tables
 from sarcasm_pipeline.runs.predictions import Predictions, write_predictions
-from sarcasm_pipeline.runs.results import Result, SeedResult, Study
+from sarcasm_pipeline.runs.results import Difference, Result, SeedResult, Study
 from sarcasm_pipeline.runs.verdicts import read_seeds
 
 LABELS = np.arange(200) % 2
@@ -44,7 +47,7 @@ def test_the_best_is_compared_with_the_second_in_whatever_order_they_come():
     lead = lead_of(results)
     assert (lead.best.label, lead.second.label, lead.holds) == ("rclmufn", "mmmoe", False)
     assert lead.difference.mean == pytest.approx(0.02) and "other posts could reverse it" in lead.in_words()
-    assert "holds, but for one seed only" in lead_of(results[:2]).in_words()
+    assert "would last on other posts. With one seed" in lead_of(results[:2]).in_words()
     rows = results_table(results).flat().rows
     assert [row[0].strip() for row in rows] == ["rclmufn (best)", "95%", "mmmoe", "95%", "linear", "95%"]
 
@@ -73,6 +76,17 @@ def test_a_tied_sweep_names_no_winner_and_each_sweep_has_its_own_title():
     assert tied.notes[0].startswith("There is no winner") and not tied.best
     assert won.notes[0] == "Chosen by validation macro F1: warmup=0." and (0, 0) in won.best
     assert "over patience (0, 1)" in tied.title and "over warmup (0, 1)" in won.title
+
+
+def test_an_ablation_is_named_only_if_its_difference_holds():
+    changes = {"worse": (-2, -3, -1, 0.01, 0.04), "luck": (-2, -3, -1, 0.03, 0.9), "better": (2, 1, 3, 0.01, 0.04)}
+    rows = [replace(result("a", label=row), differences={"macro_f1": Difference(*of)}) for row, of in changes.items()]
+    (sentence,) = ablations_summary([Study("ablation", [result("a", slice(1), slice(2)), *rows])])
+    assert sentence.text.endswith("these score lower: worse; these score higher: better.")
+
+
+def test_a_tuned_encoder_is_not_called_frozen():
+    assert [inputs_of([result("a", tune_blocks=n)]) for n in (0, 2)] == ["frozen bert; text", "tuned bert; text"]
 
 
 @pytest.mark.parametrize("head", ["mmmoe", "rclmufn"])

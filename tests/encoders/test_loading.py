@@ -90,11 +90,12 @@ def test_a_gated_model_and_a_typo_each_name_their_cause():
         do_HEAD = do_GET
 
     program = """
-import json, pathlib, sarcasm_pipeline.encoders.hub as hub
+import json, sarcasm_pipeline.encoders.hub as hub
+from sarcasm_pipeline.core.errors import InputError
 for name in ("owner/gated", "owner/tpyo"):
     try:
         hub.config_file(name)
-    except hub.InputError as error:
+    except InputError as error:
         print(json.dumps(str(error)))
 """
     Path("ask.py").write_text(program)

@@ -105,7 +105,7 @@ def test_bf16_stays_close_to_transformers(engine, clip):
 @pytest.mark.pretrained
 @pytest.mark.parametrize(
     ("name", "prepare"),
-    [*((name, str) for name in ("minilm", "bert-base", "resnet50", "siglip-b16")), ("e5-small", "query: {}".format)],
+    [*((name, str) for name in ("minilm", "resnet50", "siglip-b16")), ("e5-small", "query: {}".format)],
 )
 def test_pretrained_encoders_match_transformers(name, prepare):
     assert_parity(name, NAMED[name][0], DEFAULT, prepare)

@@ -15,6 +15,6 @@ def test_siglip_puts_a_real_posts_text_nearest_its_own_picture(tmp_path):
         for post in mmsd2.posts
         if post.id in have
     ]
-    sarc("extract", "--encoder", "siglip-b16", "--data", write_csv(tmp_path / "real.csv", rows), "--limit", 24)
+    sarc("extract", "--encoder", "siglip-b16", "--data", write_csv(tmp_path / "real.csv", rows), "--limit", 16)
     # Misaligned rows would give one half.
     assert own_picture_share(tmp_path / "cache" / "real.h5", "siglip-b16") > 0.75

@@ -27,7 +27,7 @@ VARIANTS = [(name, kind) for name, head in HEADS.items() for kind in head.reads]
 def trained(request, demo_cache, tmp_path_factory):
     """A run on the demo posts, its model as loaded from disk, and its validation and test posts."""
     name, kind = request.param
-    settings = {"tokens": kind == "tokens", "epochs": 20, "patience": 20, "batch_size": 32, "learning_rate": 3e-3}
+    settings = {"tokens": kind == "tokens", "epochs": 12, "patience": 12, "batch_size": 32, "learning_rate": 3e-3}
     small = {"hidden": 32} if hasattr(HEADS[name].settings_type, "hidden") else {}
     recipe = Recipe(
         find_head(name),

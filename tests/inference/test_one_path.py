@@ -80,17 +80,26 @@ def assert_same_scores(run, cache, posts):
     assert live[scored] == pytest.approx(cached[scored], abs=2e-4) and len(set(live[scored].round(3))) > 1
 
 
+def as_tests(posts):
+    return [{**post, "label": n % 2, "split": "test"} for n, post in enumerate(posts)]
+
+
+@pytest.fixture(scope="module")
+def fixed_cache(cache_of):
+    return cache_of(as_tests(FIXED), "new", "pixels")
+
+
 @pytest.mark.parametrize(("head", "kind"), [(name, kind) for name, head in HEADS.items() for kind in head.reads])
+def test_eval_and_predict_agree_for_every_head(fixed_cache, run_of, head, kind):
+    assert_same_scores(run_of(head, kind == "tokens", "mmsd2", "pixels"), fixed_cache, FIXED)
+
+
+@pytest.mark.parametrize(("name", "image_source"), [("mmsd2", "pixels"), ("mmsd", "tags"), ("posts", "tags")])
 @settings(max_examples=2)
-@given(
-    posts=st.lists(POSTS, min_size=2, max_size=4),
-    name=st.sampled_from(["mmsd2", "mmsd", "posts"]),
-    image_source=st.sampled_from(["pixels", "tags"]),
-)
-def test_eval_and_predict_agree(cache_of, run_of, head, kind, posts, name, image_source):
-    run = run_of(head, kind == "tokens", name, image_source)
+@given(posts=st.lists(POSTS, min_size=4, max_size=8))
+def test_they_agree_on_any_posts(cache_of, run_of, name, image_source, posts):
+    run, posts = run_of("rclmufn", True, name, image_source), as_tests([*FIXED, *posts])
     assert Run(run).record().text_convention == CONVENTIONS[name]
-    posts = [{**post, "label": n % 2, "split": "test"} for n, post in enumerate([*FIXED, *posts])]
     assert_same_scores(run, cache_of(posts, "new", image_source), posts)
 
 

@@ -21,7 +21,7 @@ def test_a_packed_run_scores_the_same_and_tells_nothing_of_its_posts(bert, rows,
     marks = [mark.tobytes() for mark in np.concatenate([seen.train, seen.valid, seen.content[:, 0]])]
     assert not [secret for secret in (*map(str.encode, secrets), *marks) if secret in everything]
     card = Path("shared/README.md").read_text()
-    assert "12 posts" in card and "does not see the scene" in card and "--encoder FOLDER" in card
+    assert "12 training posts" in card and "does not see the scene" in card and "--encoder FOLDER" in card
 
     assert "--encoder FOLDER" in refusal("predict", "--run", "shared", "--text", "a view")
     texts, ocr = [row["text"] for row in rows], ["awful", None] * 12

@@ -96,7 +96,7 @@ def test_a_reports_card_has_the_context_and_every_picture(threads):
     first, second = threads.dataset.posts[:2]
     post = replace(second, pictures=first.pictures + second.pictures)
     wrong = Predictions([post.id], np.array([1]), np.array([0.1]), {}, np.zeros((1, 1)))
-    (card,) = confident_mistakes("", [wrong], {post.id: post}).posts
+    (card,) = confident_mistakes("", [wrong], [post]).posts
     assert card.context == "such a lovely view" and len(set(card.picture_urls)) == 2
 
 

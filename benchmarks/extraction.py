@@ -14,7 +14,7 @@ import transformers as tf
 
 from benchmarks.harness import Options, print_ratio, race, require_agreement
 from benchmarks.plain_engines import PlainLoops
-from sarcasm_pipeline.core.device import autocast
+from sarcasm_pipeline.core.device import autocast, cpu_has_bf16
 from sarcasm_pipeline.core.posts import Picture, content_key
 from sarcasm_pipeline.core.streams import Stream
 from sarcasm_pipeline.core.views import View
@@ -22,7 +22,7 @@ from sarcasm_pipeline.data.pictures import decode_picture, read_pictures
 from sarcasm_pipeline.data.scenes import draw_scene
 from sarcasm_pipeline.data.sources import read_datasets
 from sarcasm_pipeline.encoders.checkpoints import find_checkpoint
-from sarcasm_pipeline.encoders.engines.choice import Compute, cpu_has_bf16
+from sarcasm_pipeline.encoders.engines.choice import Compute
 from sarcasm_pipeline.extraction.encode import collect
 from sarcasm_pipeline.extraction.jobs import Job
 from sarcasm_pipeline.extraction.shard_worker import ShardWorker

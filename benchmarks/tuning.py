@@ -10,6 +10,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from benchmarks.harness import Options, print_ratio, race, require_agreement
+from sarcasm_pipeline.core.device import learning_precision
 from sarcasm_pipeline.encoders.tuning import TunedBlocks
 from sarcasm_pipeline.extraction.extract import Request, extract
 from sarcasm_pipeline.heads.registry import find_head
@@ -58,7 +59,9 @@ def _race(encoder: str, blocks: int, options: Options) -> None:
 
     def plain_epoch() -> None:
         for inputs, labels in batches:
-            loss = F.binary_cross_entropy_with_logits(head(pooled(inputs))[:, 0], labels.float())
+            with learning_precision():
+                features = pooled(inputs)
+            loss = F.binary_cross_entropy_with_logits(head(features.float())[:, 0], labels.float())
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()

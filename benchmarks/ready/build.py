@@ -14,7 +14,7 @@ from sarcasm_pipeline.extraction.extend import extend_cache
 from sarcasm_pipeline.store.index import Cache, read_cache, write_cache
 from sarcasm_pipeline.workers.executor import Executor
 
-ENCODER, BLOCKS = "roberta-base", 4
+ENCODER, BLOCKS = "roberta-base", 8
 SETTINGS = {"tune_blocks": BLOCKS, "tune_rank": 32, "ocr": True, "epochs": 2, "hidden": 128, "weight_decay": 0.05}
 
 

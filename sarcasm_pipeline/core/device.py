@@ -26,9 +26,18 @@ def default_precision(device: torch.device) -> str:
     return "fp16" if device.type == "cuda" else "fp32"
 
 
+def cpu_has_bf16() -> bool:
+    return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
+
+
 def autocast(device: torch.device) -> torch.autocast:
     """For heads."""
     return torch.autocast(device.type, dtype=torch.float16, enabled=device.type == "cuda")
+
+
+def learning_precision(learning: bool = True) -> torch.autocast:
+    """For tuned blocks, which learn in bf16 on a CPU that has it. They score in fp32, as `predict` will."""
+    return torch.autocast("cpu", dtype=torch.bfloat16, enabled=learning and cpu_has_bf16())
 
 
 def to_device(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:

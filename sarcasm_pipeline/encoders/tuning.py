@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from sarcasm_pipeline.core.device import learning_precision
 from sarcasm_pipeline.core.streams import Stream
 from sarcasm_pipeline.encoders.cutting import DOWN, UP, Top, last_blocks
 from sarcasm_pipeline.encoders.spec import Spec
@@ -53,7 +54,8 @@ class TunedBlocks(nn.Module):
 
     def _in_parts(self, states: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
         size = max(1, _STATES_AT_ONCE // states.shape[1])
-        parts = [self._top(*part) for part in zip(states.split(size), mask.split(size), strict=True)]
+        with learning_precision(self.training and torch.is_grad_enabled()):
+            parts = [self._top(*part) for part in zip(states.split(size), mask.split(size), strict=True)]
         return torch.cat([pooled for pooled, _ in parts]).float(), torch.cat([tokens for _, tokens in parts]).float()
 
     def _top(self, states: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:

@@ -8,7 +8,7 @@ import torch
 import transformers as tf
 from PIL import Image
 
-from sarcasm_pipeline.encoders.engines.choice import cpu_has_bf16
+from sarcasm_pipeline.core.device import cpu_has_bf16
 from sarcasm_pipeline.encoders.families import FAMILIES, NAMED
 from tests import tiny
 from tests.support import cosines, encoded, features, noise, sarc, write_csv

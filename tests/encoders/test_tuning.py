@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from sarcasm_pipeline.core import device
 from sarcasm_pipeline.core.streams import BELOW_BLOCKS, Stream
 from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.encoders.checkpoints import find_checkpoint
@@ -38,7 +39,7 @@ def test_changed_blocks_on_stored_states_give_what_the_changed_encoder_gives(mod
     cut = replace(frozen, pooling=BELOW_BLOCKS, blocks=count)
     below = encode(cut, pooled=False)
     stored = Padded.of([one.tokens for one in below], below[0].tokens.shape[1], CPU)
-    blocks = TunedBlocks(Stream("", frozen.source, View.TEXT, cut.fingerprint), CPU, rank)
+    blocks = TunedBlocks(Stream("", frozen.source, View.TEXT, cut.fingerprint), CPU, rank).eval()
     before = blocks(stored.values, stored.mask)[0].detach()
     plain = np.stack([one.pooled for one in encode(frozen)])
     width = min(plain.shape[1], below[0].tokens.shape[1])
@@ -55,3 +56,17 @@ def test_changed_blocks_on_stored_states_give_what_the_changed_encoder_gives(mod
     for row, feature in enumerate(whole):
         assert np.allclose(pooled[row], feature.pooled, atol=5e-3)
         assert np.allclose(tokens[row][mask[row]], feature.tokens, atol=1e-2)
+
+
+def test_a_cpu_with_bf16_learns_in_it_and_still_scores_in_fp32(bert, monkeypatch):
+    spec = find_checkpoint(str(bert)).spec("text")
+    blocks = TunedBlocks(Stream("", spec.source, View.TEXT, spec.fingerprint.cut_below(2)), CPU, rank=2)
+    states = torch.randn(3, 5, 96, generator=torch.Generator().manual_seed(0))
+
+    def pooled(bf16, learning):
+        monkeypatch.setattr(device, "cpu_has_bf16", lambda: bf16)
+        return blocks.train(learning)(states, torch.ones(3, 5, dtype=torch.bool))[0]
+
+    exact, quick = pooled(bf16=False, learning=True), pooled(bf16=True, learning=True)
+    assert torch.equal(pooled(bf16=True, learning=False), exact)
+    assert 0 < (quick - exact).abs().max() < 0.05 and quick.dtype == torch.float32

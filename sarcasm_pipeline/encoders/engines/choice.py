@@ -5,7 +5,7 @@ from importlib.util import find_spec
 
 import torch
 
-from sarcasm_pipeline.core.device import default_precision
+from sarcasm_pipeline.core.device import cpu_has_bf16, default_precision
 from sarcasm_pipeline.core.errors import InputError, SarcError, unknown
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.encoders.engines.compiled import CompiledEngine
@@ -59,10 +59,6 @@ class Compute:
         if self.precision == "fp32" and spec.fingerprint.suffix:
             note(f"The features of {spec.source} were made in {spec.precision}, and stay in it.")
         return spec
-
-
-def cpu_has_bf16() -> bool:
-    return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 
 def choose_engine(

@@ -59,7 +59,7 @@ def _race(encoder: str, blocks: int, options: Options) -> None:
 
     def plain_epoch() -> None:
         for inputs, labels in batches:
-            with learning_precision():
+            with learning_precision(inputs["input_ids"].shape[1]):
                 features = pooled(inputs)
             loss = F.binary_cross_entropy_with_logits(head(features.float())[:, 0], labels.float())
             optimizer.zero_grad()

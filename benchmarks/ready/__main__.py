@@ -23,7 +23,7 @@ _FOLDER = click.Path(path_type=Path, file_okay=False)
 @click.option("--data", type=_FOLDER, default="data", help="The folder with corpora/, MMSD2.0 and ocr/.")
 @click.option("--work", type=_FOLDER, default="build/ready", help="For caches, runs and model/.")
 @click.option("--without", metavar="CORPUS", help="Train without this corpus, and only score that one.")
-@click.option("--brief", is_flag=True, help="Train for one epoch on an eighth of the posts, and make no model.")
+@click.option("--brief", is_flag=True, help="Train for one epoch on a third of the posts, and make no model.")
 def main(data: Path, work: Path, without: str | None, brief: bool) -> None:
     """Interrupt it freely: the same command goes on from there."""
     notes_to_standard_error()
@@ -32,7 +32,7 @@ def main(data: Path, work: Path, without: str | None, brief: bool) -> None:
     if without and without not in learnt:
         raise click.UsageError(f"Give --without one of: {', '.join(learnt)}.")
     kept = [one for one in corpora if one.name != without]
-    caches = [encode(_an_eighth(one), work / "cache") if brief else learnt[one.name] for one in kept]
+    caches = [encode(_a_third(one), work / "cache") if brief else learnt[one.name] for one in kept]
     run, threshold = fit(caches, work / "runs", **({"epochs": 1} if brief else {})), None
     print(run)
     if not (without or brief):
@@ -47,10 +47,10 @@ def main(data: Path, work: Path, without: str | None, brief: bool) -> None:
         print(describe(name, predictions, threshold))
 
 
-def _an_eighth(corpus: Dataset) -> Dataset:
+def _a_third(corpus: Dataset) -> Dataset:
     rows = [row for split in ("train", "valid") for row in corpus.rows(split)]
-    drawn = np.sort(np.random.default_rng(0).permutation(rows)[: len(rows) // 8])
-    return Dataset(f"{corpus.name}-eighth", [corpus.posts[row] for row in drawn])
+    drawn = np.sort(np.random.default_rng(0).permutation(rows)[: len(rows) // 3])
+    return Dataset(f"{corpus.name}-third", [corpus.posts[row] for row in drawn])
 
 
 if __name__ == "__main__":

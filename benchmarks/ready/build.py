@@ -15,7 +15,18 @@ from sarcasm_pipeline.store.index import Cache, read_cache, write_cache
 from sarcasm_pipeline.workers.executor import Executor
 
 ENCODER, BLOCKS = "roberta-base", 8
-SETTINGS = {"tune_blocks": BLOCKS, "tune_rank": 32, "ocr": True, "epochs": 2, "hidden": 128, "weight_decay": 0.05}
+SETTINGS = {
+    "tune_blocks": BLOCKS,
+    "tune_rank": 32,
+    "tune_learning_rate": 5e-4,
+    "ocr": True,
+    "hidden": 128,
+    # The blocks learn more slowly behind features that are standardised, or that have many dropped.
+    "layers": "last",
+    "standardize": False,
+    "input_dropout": 0.1,
+    "dropout": 0.0,
+}
 
 
 def encode(dataset: Dataset, folder: Path) -> Path:

@@ -12,8 +12,8 @@ from sarcasm_pipeline.data.ocr import read_ocr
 from sarcasm_pipeline.data.sources import read_datasets
 
 # So many training posts are taken of the largest corpora, which would otherwise cost most of the time.
-_MMSD = {"train": 8000, "valid": 600, "test": None}
-_FIGLANG = {"reddit": 4400, "twitter": 2600}
+_MMSD = {"train": 7000, "valid": 600, "test": None}
+_FIGLANG = {"reddit": 3400, "twitter": 2000}
 _LABEL_TAGS = re.compile(r"#(not|iron(y|ic)\w*|sarcas(m|tic)\w*)\b", re.IGNORECASE)
 
 

@@ -1,9 +1,15 @@
 """Where, and at what precision, the arithmetic runs."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+
 import psutil
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from sarcasm_pipeline.core.errors import InputError
+
+_PLAIN_ATTENTION_UP_TO = 128  # Tokens. In bf16, the fused kernel's backward pass is slow on short sequences.
 
 
 def encoder_device(name: str | None) -> torch.device:
@@ -35,9 +41,13 @@ def autocast(device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, dtype=torch.float16, enabled=device.type == "cuda")
 
 
-def learning_precision(learning: bool = True) -> torch.autocast:
+@contextmanager
+def learning_precision(tokens: int, learning: bool = True) -> Iterator[None]:
     """For tuned blocks, which learn in bf16 on a CPU that has it. They score in fp32, as `predict` will."""
-    return torch.autocast("cpu", dtype=torch.bfloat16, enabled=learning and cpu_has_bf16())
+    in_bf16 = learning and cpu_has_bf16()
+    attention = sdpa_kernel(SDPBackend.MATH) if in_bf16 and tokens <= _PLAIN_ATTENTION_UP_TO else nullcontext()
+    with torch.autocast("cpu", dtype=torch.bfloat16, enabled=in_bf16), attention:
+        yield
 
 
 def to_device(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:

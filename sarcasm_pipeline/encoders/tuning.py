@@ -54,7 +54,7 @@ class TunedBlocks(nn.Module):
 
     def _in_parts(self, states: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
         size = max(1, _STATES_AT_ONCE // states.shape[1])
-        with learning_precision(self.training and torch.is_grad_enabled()):
+        with learning_precision(states.shape[1], learning=self.training and torch.is_grad_enabled() and states.is_cpu):
             parts = [self._top(*part) for part in zip(states.split(size), mask.split(size), strict=True)]
         return torch.cat([pooled for pooled, _ in parts]).float(), torch.cat([tokens for _, tokens in parts]).float()
 

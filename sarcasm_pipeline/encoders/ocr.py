@@ -22,11 +22,12 @@ _MOST_PIXELS = 2_000_000
 _MOST_ASPECT = 4
 _SETTINGS = {"Global.max_side_len": 3000, "Rec.rec_batch_num": 1}  # A batch would be padded to its longest line.
 _MOST_LANES = 16
+_FEWEST_CHARACTERS = 3  # In a picture without words, it often takes some shape for a letter or two.
 
 
 def reader_settings() -> dict[str, Any]:
     """Everything that decides a reading."""
-    limits = {"pixels": _MOST_PIXELS, "aspect": _MOST_ASPECT}
+    limits = {"pixels": _MOST_PIXELS, "aspect": _MOST_ASPECT, "characters": _FEWEST_CHARACTERS}
     return {"rapidocr": metadata.version("rapidocr"), **_MODELS, **_SETTINGS, **limits}
 
 
@@ -45,7 +46,8 @@ class PictureReader:
             self._engine = self._engine or _load()
         with self._turn:
             found = self._engine(picture)
-        return clean_text(" ".join(getattr(found, "txts", None) or ()))
+        words = clean_text(" ".join(getattr(found, "txts", None) or ()))
+        return words if len(words) >= _FEWEST_CHARACTERS else ""
 
 
 def _load() -> Any:

@@ -4,6 +4,7 @@ import csv
 import socket
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -67,6 +68,12 @@ def words_run(bert, memes):
     inputs = [replace(one, stream=replace(one.stream, view=View.WORDS)) for one in run.record().inputs]
     run._write_record(replace(run.record(), inputs=inputs, language="en"))
     return run.path
+
+
+@pytest.mark.parametrize(("found", "words"), [(("A",), ""), (("84",), ""), (("LOL",), "LOL"), (("I", "am"), "I am")])
+def test_a_stray_character_or_two_are_no_words(found, words, monkeypatch):
+    monkeypatch.setattr(ocr, "_load", lambda: lambda picture: SimpleNamespace(txts=found))
+    assert PictureReader().read(Image.new("RGB", (8, 8))) == words
 
 
 def test_the_real_reader_is_silent_and_offline(capfd, monkeypatch):

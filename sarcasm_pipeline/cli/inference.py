@@ -141,6 +141,10 @@ def predict(
     if file:
         note(str(share := scores.share(choice.runs)))
         document["share"] = asdict(share)
+        if not (out or as_json):
+            note("To see each post beside its score, add --out scored.csv.")
+    elif not as_json:
+        note(f"A post counts as sarcastic from probability {choice.threshold:.3g}.")
     return Reply(document, [str(out)] if out else [])
 
 

@@ -20,9 +20,9 @@ def describe(head: str, preset: str, overrides: Mapping[str, object]) -> str:
     return f"{head} ({', '.join(details)})" if details else head
 
 
-def verdict_in_words(verdict: Mapping[str, Any]) -> str:
-    notes = "".join(f"; {note}" for note in verdict["notes"])
-    return f"{'Sarcastic' if verdict['label'] else 'Not sarcastic'} (probability {verdict['probability']:.3f}{notes})"
+def verdict_in_words(explanation: Mapping[str, Any]) -> str:
+    figures = f"probability {explanation['probability']:.3f}, threshold {explanation['threshold']:.3g}"
+    return f"{'Sarcastic' if explanation['label'] else 'Not sarcastic'} ({'; '.join([figures, *explanation['notes']])})"
 
 
 def inert(cell: str) -> str:

@@ -164,7 +164,7 @@ class Ensemble:
                 return post, ["picture unreadable"]  # Its tags stand for it, and the file need not exist.
         if View.PIXELS in self.views or View.TAGS in self.views:
             return post, []
-        return post, ["only the picture's words were read" if post.ocr else _NO_WORDS]
+        return post, ["picture read for its words only" if post.ocr else _NO_WORDS]
 
     def _check(self, post: Post) -> None:
         if max(map(len, (post.text, post.tags, post.ocr, post.context))) > MAX_CHARACTERS:

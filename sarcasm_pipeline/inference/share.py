@@ -21,6 +21,7 @@ _FEWEST_POSTS = 30
 _FEWEST_OF_A_CLASS = 20
 _Z = 1.96
 _LEAST_GAP = 3  # Between the classes' means, in standard errors
+_WIDEST = 0.5  # Within a wider interval, one figure would only mislead.
 _SHARES = np.linspace(0, 1, 10_001)
 
 
@@ -43,9 +44,12 @@ class Share:
                 f" of {self.corpora} corpora, and allows for how the model's errors differ between those. For a "
                 "narrower interval, label some of your posts with `sarc label`."
             )
+        span = f"{self.low:.1%} to {self.high:.1%}"
+        found = f"about {self.estimate:.1%} of the posts are sarcastic (95% interval {span})"
+        if (self.high or 0) - (self.low or 0) > _WIDEST:
+            found = f"the share of sarcastic posts could be anything from {span} (95% interval)"
         return (
-            f"Corrected for the model's errors, about {self.estimate:.1%} of the posts are sarcastic (95% interval "
-            f"{self.low:.1%} to {self.high:.1%}). This rests on {self.posts:,} scored posts and "
+            f"Corrected for the model's errors, {found}. This rests on {self.posts:,} scored posts and "
             f"{self.validation_posts:,} validation posts{caveat}"
         )
 

@@ -53,7 +53,7 @@ def conditions(results: Sequence[Result]) -> list[str]:
         elif any(run.threshold != THRESHOLD for run in result.runs):
             alone = len({run.threshold for one in results for run in one.runs}) == 1 and not result.folds
             threshold = f"probability {result.threshold:.3g}" if alone else "each run's own threshold"
-            notes.append(f"Sarcastic from {threshold}, as chosen on the validation posts for a rare class.")
+            notes.append(f"Sarcastic from {threshold}, as set in training.")
         if seen := result.seen_in_training:
             alike = [one.label for one in results if (one.protocol, one.seen_in_training) == (result.protocol, seen)]
             who = f"{len(alike)} of the rows were" if alike[1:] else f"{result.label} was"

@@ -175,7 +175,7 @@ def test_a_run_reads_a_new_posts_picture(bert, memes, read):
     with Path("out.csv").open() as file:
         rows = list(csv.DictReader(file))
     assert [row["ocr"] for row in rows] == ["given", WORDS[1], "", "", ""]
-    assert rows[1]["notes"] == "only the picture's words were read"
+    assert rows[1]["notes"] == "picture read for its words only"
     assert rows[2]["notes"] == "no words found in the picture"
     assert "gone.png cannot be read" in rows[3]["error"]
     assert "not in English" in rows[4]["notes"]

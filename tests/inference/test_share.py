@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from sarcasm_pipeline.inference.share import Scores, estimate_share
+from sarcasm_pipeline.inference.share import Scores, Share, estimate_share
 from tests.support import sarc, sarc_json, write_csv
 
 
@@ -39,6 +39,12 @@ def test_after_several_corpora_the_interval_covers_the_share_of_a_new_one():
     by_corpus, poured = np.mean(covered, axis=0)
     assert 0.92 <= by_corpus <= 0.98 and poured < 0.5
     assert "of 5 corpora" in str(estimate_share(new, labels, valid, corpora))
+
+
+def test_a_wide_interval_is_given_without_a_figure_to_quote():
+    wide, narrow = (str(Share(350, 2000, 0.275, 0.0, high)) for high in (0.893, 0.4))
+    assert "anything from 0.0% to 89.3%" in wide and "27.5" not in wide
+    assert "about 27.5%" in narrow
 
 
 def test_it_says_why_there_is_no_estimate():

@@ -7,7 +7,7 @@ const NOTES = {
   "context truncated": "What the post replies to is too long for this model, which read only the nearest part.",
   "no text": "The post has no text. This model expects one, so trust the score less.",
   "no picture": "The post has no picture. This model expects one, so trust the score less.",
-  "only the picture's words were read": "This model read the words in the picture. It does not see the scene.",
+  "picture read for its words only": "This model read the words in the picture. It does not see the scene.",
   "no words found in the picture": "No words were found in the picture, and this model does not see the scene.",
   "not in English": "The post does not seem to be in English. This model learnt from English, so trust the score less.",
   "no image tags": "Nothing says what the picture shows. This model expects that, so trust the score less.",

@@ -8,8 +8,6 @@ from typing import Any
 
 import click
 
-from sarcasm_pipeline.core.protocols import PROTOCOLS, Protocol
-
 PATH = click.Path(path_type=Path, readable=False)
 FOLDER = click.Path(path_type=Path, file_okay=False)
 COUNT = click.IntRange(min=1)
@@ -113,24 +111,3 @@ def workers(function: Function) -> Function:
             return function(executor=executor, **rest)
 
     return call
-
-
-def protocol(function: Function) -> Function:
-    """Add --protocol, and --cache as its alternative. `protocols` reads them."""
-    named = click.option(
-        "--protocol",
-        "names",
-        multiple=True,
-        type=click.Choice([*PROTOCOLS, "all"], case_sensitive=False),
-        help="mmsd3 trains on MMSD and tests on MMSD2.0; mmsd4 is the reverse.",
-    )
-    own = click.option("--cache", type=PATH, help="A cache to use in place of a protocol.")
-    return named(own(cache_dir(function)))
-
-
-def protocols(names: tuple[str, ...], cache: Path | None, cache_dir: Path) -> list[Protocol]:
-    if bool(names) == bool(cache):
-        raise click.UsageError("Give either --protocol NAME, or --cache FILE for a dataset of your own.")
-    if cache:
-        return [Protocol.within(cache)]
-    return [Protocol.named(name, cache_dir) for name in (PROTOCOLS if "all" in names else dict.fromkeys(names))]

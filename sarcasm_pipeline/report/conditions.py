@@ -56,7 +56,7 @@ def conditions(results: Sequence[Result]) -> list[str]:
             notes.append(f"Sarcastic from {threshold}, as set in training.")
         if seen := result.seen_in_training:
             alike = [one.label for one in results if (one.protocol, one.seen_in_training) == (result.protocol, seen)]
-            who = f"{len(alike)} of the rows were" if alike[1:] else f"{result.label} was"
+            who = f"{len(alike)} of these models were" if alike[1:] else f"{result.label} was"
             notes.append(f"Leak{where}: {who} trained or validated on {seen:,} of these posts.")
         if result.repeated_texts and result.image_source == "none":
             notes.append(

@@ -41,7 +41,7 @@ def run_findings(
         )
     for change in measures["changes"]:
         name, difference = change["name"], change["difference"]
-        moved = f"{name}, macro F1 moves by {100 * difference['mean']:+.1f} points"
+        moved = f"{name}, macro F1 moves by {100 * difference['mean']:+z.1f} points"
         if name in _SHUFFLES and difference["mean"] > -_NOTABLE:
             part, head = _SHUFFLES[name]
             yield Finding(

@@ -77,16 +77,16 @@ def explanation_summary(explanation: dict[str, Any]) -> list[str | Table]:
     parts: list[str | Table] = [
         verdict_in_words(explanation),
         "An effect is the log-odds lost when a part is taken away: above 0, it speaks for sarcasm.",
-        Table("Sides", ["side", "effect"], [[side, f"{effect:+.2f}"] for side, effect in explanation["sides"].items()]),
+        Table("Sides", ["side", "effect"], [[side, f"{by:+z.2f}"] for side, by in explanation["sides"].items()]),
     ]
     for key, title in {"words": "words", "ocr_words": "words in the picture", "tags": "tags"}.items():
         if strongest := sorted(explanation[key], key=lambda word: -abs(word["effect"]))[:8]:
-            rows = [[word["word"], f"{word['effect']:+.2f}"] for word in strongest]
+            rows = [[word["word"], f"{word['effect']:+z.2f}"] for word in strongest]
             parts.append(Table(f"The strongest {title}", ["word", "effect"], rows))
     grids = [explanation["regions"], *explanation["more_regions"]] if explanation["regions"] else []
     for number, regions in enumerate(grids, 1):
         rows = [
-            [name, *(f"{effect:+.2f}" for effect in row)]
+            [name, *(f"{effect:+z.2f}" for effect in row)]
             for name, row in zip(("top", "", "", "bottom"), regions, strict=True)
         ]
         title = f"Picture {number}: regions" if grids[1:] else "Picture regions"

@@ -20,6 +20,16 @@ def describe(head: str, preset: str, overrides: Mapping[str, object]) -> str:
     return f"{head} ({', '.join(details)})" if details else head
 
 
+def in_points(*differences: float) -> str:
+    """A difference between two scores, or the ends of its interval. Rounding never hides which side of 0 it is on."""
+
+    def signed(points: float) -> str:
+        places = next((places for places in range(2, 6) if round(points, places)), 2)
+        return f"{points:+z.{places}f}"
+
+    return " to ".join(signed(100 * difference) for difference in differences)
+
+
 def verdict_in_words(explanation: Mapping[str, Any]) -> str:
     figures = f"probability {explanation['probability']:.3f}, threshold {explanation['threshold']:.3g}"
     return f"{'Sarcastic' if explanation['label'] else 'Not sarcastic'} ({'; '.join([figures, *explanation['notes']])})"

@@ -6,7 +6,7 @@ from typing import Any
 
 from sarcasm_pipeline.core.posts import CLASSES, SPLITS
 from sarcasm_pipeline.core.views import View
-from sarcasm_pipeline.core.wording import in_a_line
+from sarcasm_pipeline.core.wording import in_a_line, in_points
 from sarcasm_pipeline.metrics import THRESHOLD
 from sarcasm_pipeline.report.conditions import date_in_words
 from sarcasm_pipeline.report.tables import Table, span
@@ -110,8 +110,8 @@ def _duplicates(measures: dict[str, Any]) -> Table:
 def _run(measures: dict[str, Any]) -> Iterator[Table]:
     rows = [["none", "", *_scores(measures["metrics"]), "", "", ""]]
     for one in measures["changes"]:
-        mean, low, high = (f"{100 * one['difference'][key]:+.2f}" for key in ("mean", "low", "high"))
-        moved = [mean, f"{low} to {high}", _percent(one["flipped"], 1)]
+        mean, low, high = (one["difference"][key] for key in ("mean", "low", "high"))
+        moved = [in_points(mean), in_points(low, high), _percent(one["flipped"], 1)]
         rows.append([one["name"], f"{one['posts_changed']:,}", *_scores(one), *moved])
     header = [
         "change",

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from sarcasm_pipeline.core.wording import in_points
 from sarcasm_pipeline.metrics.comparison import bootstrap, paired_p
 from sarcasm_pipeline.report.tables import ONE_SEED, best_of, ranked
 from sarcasm_pipeline.runs.predictions import Predictions
@@ -36,7 +37,7 @@ class Lead:
         if len(best_of([self.best, self.second])) > 1:
             return f"{self.best.label} and {self.second.label} tie in macro F1."
         tested = "" if p is None else "; p < 0.001" if p < 0.001 else f"; p = {p:.3f}"
-        figures = f"{100 * mean:.2f} points of macro F1 (95% interval: {100 * low:+.2f} to {100 * high:+.2f}{tested})"
+        figures = f"{in_points(mean).lstrip('+')} points of macro F1 (95% interval: {in_points(low, high)}{tested})"
         if not self.holds:
             verdict = f"The lead does not hold: other {'seeds' if low > 0 else 'posts'} could reverse it."
         elif self.seeds > 1:

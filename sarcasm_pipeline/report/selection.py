@@ -99,7 +99,7 @@ def distinct_studies(studies: Sequence[Study], kind: str) -> list[Study]:
     for study in sorted(own, key=lambda study: (-len(study.results[0].runs), -len(study.results))):
         if not any(rows(study) <= rows(other) for other in kept):
             kept.append(study)
-    return sorted(kept, key=lambda study: (study.results[0].head, study.results[0].protocol))
+    return sorted(kept, key=lambda study: (study.results[0].head, study.results[-1].protocol, study.varied))
 
 
 def _name(result: Result) -> str:

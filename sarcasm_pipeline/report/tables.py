@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from sarcasm_pipeline.core.protocols import PROTOCOLS, protocol_title
-from sarcasm_pipeline.core.wording import describe, in_a_line
+from sarcasm_pipeline.core.wording import describe, in_a_line, in_points
 from sarcasm_pipeline.report.conditions import conditions, dates
 from sarcasm_pipeline.runs.results import SIGNIFICANCE, Result, Study
 
@@ -18,7 +18,7 @@ METRIC_TITLES = {
     "average_precision": "AP",
     "auc": "AUC",
 }
-ONE_SEED = "With one seed, a difference may still be the luck of training: --seeds 3 would show."
+ONE_SEED = "With one seed, a difference may still be the luck of training. `--seeds 3` would show whether it is."
 _TIE = 1e-9
 
 
@@ -110,6 +110,8 @@ def differences_table(results: Sequence[Result]) -> Table:
         )
     else:
         rule += f". {ONE_SEED}"
+    header.append("holds")
+    rows = [[*row, "yes" if r.differences["macro_f1"].holds else "no"] for row, r in zip(rows, compared, strict=True)]
     if all("auc" in result.differences for result in compared):
         header += ["in AUC", "its 95% interval"]
         rows = [[*row, *_difference(result, "auc")] for row, result in zip(rows, compared, strict=True)]
@@ -192,7 +194,7 @@ def _best_cells(columns: Sequence[Sequence[float | None]], deciding: int) -> set
 
 def _difference(result: Result, metric: str) -> list[str]:
     difference = result.differences[metric]
-    return [f"{100 * difference.mean:+.2f}", f"{100 * difference.low:+.2f} to {100 * difference.high:+.2f}"]
+    return [in_points(difference.mean), in_points(difference.low, difference.high)]
 
 
 def _p(value: float | None) -> str:

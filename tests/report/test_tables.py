@@ -20,7 +20,7 @@ from sarcasm_pipeline.report.mistakes import confident_mistakes
 from sarcasm_pipeline.report.published import ablation_notes
 from sarcasm_pipeline.report.ranking import lead_of
 from sarcasm_pipeline.report.summary import ablations_summary
-from sarcasm_pipeline.report.tables import Table, results_table, sweep_tables
+from sarcasm_pipeline.report.tables import Table, differences_table, results_table, sweep_tables
 from sarcasm_pipeline.runs.predictions import Predictions, write_predictions
 from sarcasm_pipeline.runs.results import Difference, Result, SeedResult, Study
 from sarcasm_pipeline.runs.verdicts import read_seeds
@@ -83,6 +83,19 @@ def test_an_ablation_is_named_only_if_its_difference_holds():
     rows = [replace(result("a", label=row), differences={"macro_f1": Difference(*of)}) for row, of in changes.items()]
     (sentence,) = ablations_summary([Study("ablation", [result("a", slice(1), slice(2)), *rows])])
     assert sentence.text.endswith("these score lower: worse; these score higher: better.")
+
+
+def test_a_table_of_differences_says_which_hold_and_rounds_no_end_to_zero():
+    changes = {"clear": (0.02, 0.00004, 0.03), "unclear": (0.01, -0.00004, 0.02), "same": (0, -1e-17, 0)}
+    rows = [
+        replace(result("a", slice(1), label=row), differences={"macro_f1": Difference(*of, None)}, against="a")
+        for row, of in changes.items()
+    ]
+    assert differences_table(rows).rows == [
+        ["clear", "+2.00", "+0.004 to +3.00", "yes"],
+        ["unclear", "+1.00", "-0.004 to +2.00", "no"],
+        ["same", "+0.00", "+0.00 to +0.00", "no"],
+    ]
 
 
 def test_a_tuned_encoder_is_not_called_frozen():

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from sarcasm_pipeline.inference.ensemble import EnsembleChoice
     from sarcasm_pipeline.workers.executor import Executor
 
+_TEXT_SHOWN = 280  # Characters of a post, in a terminal
+
 
 def _runs(function: options.Function) -> options.Function:
     """Add the flags that open runs. The command gets them as `choice`."""
@@ -133,15 +135,19 @@ def predict(
         files.write_predictions(out, rows.columns(file, reads_ocr), predictions)
     elif not as_json:
         stdout = sys.stdout  # An executor on Ray redirects it.
+        # Scripts read the lines of a pipe by position, so only a terminal gets the texts.
+        text_key = rows.field_keys(file, reads_ocr).get("text") if file and stdout.isatty() else None
         for number, prediction in enumerate(predictions):
             click.echo(("" if number else f"probability  {'verdict':13}  id\n") + _line(prediction), stdout)
+            if text_key and prediction[text_key]:
+                click.echo(f"{'':13}{_start_of(prediction[text_key])}", stdout)
             if reads_ocr and prediction["ocr"] and not prediction["error"]:
                 click.echo(f"{'':13}{_picture_words(prediction)}", stdout)
     document: dict[str, Any] = {"predictions": predictions, "threshold": choice.threshold}
     if file:
         note(str(share := scores.share(choice.runs)))
         document["share"] = asdict(share)
-        if not (out or as_json):
+        if not (out or as_json or sys.stdout.isatty()):
             note("To see each post beside its score, add --out scored.csv.")
     elif not as_json:
         note(f"A post counts as sarcastic from probability {choice.threshold:.3g}.")
@@ -154,6 +160,11 @@ def _line(prediction: dict[str, Any]) -> str:
     verdict = "sarcastic" if prediction["label"] else "not sarcastic"
     notes = f"  ({', '.join(prediction['notes'])})" if prediction["notes"] else ""
     return printable(f"{prediction['probability']:11.3f}  {verdict:13}  {prediction['id']}{notes}")
+
+
+def _start_of(text: object) -> str:
+    words = printable(" ".join(str(text).split()))
+    return words if len(words) <= _TEXT_SHOWN else f"{words[:_TEXT_SHOWN]}…"
 
 
 def _picture_words(verdict: dict[str, Any]) -> str:

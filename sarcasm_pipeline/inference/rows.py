@@ -31,10 +31,16 @@ def reads_ocr(choice: EnsembleChoice) -> bool:
 
 def columns(file: PostFile | None, ocr: bool) -> list[str]:
     """Of the output, for runs that read `ocr` or do not."""
-    return list(dict.fromkeys([*OWN_COLUMNS, *(passed_through(file, ocr).values() if file else ()), *["ocr"] * ocr]))
+    return list(dict.fromkeys([*OWN_COLUMNS, *(_passed_through(file, ocr).values() if file else ()), *["ocr"] * ocr]))
 
 
-def passed_through(file: PostFile, ocr: bool = False) -> dict[str, str]:
+def field_keys(file: PostFile, ocr: bool) -> dict[str, str]:
+    """For each part of a post that the file has, its key in a prediction."""
+    names = _passed_through(file, ocr)
+    return {field: names.get(column, "id") for field, column in file.fields.items()}
+
+
+def _passed_through(file: PostFile, ocr: bool = False) -> dict[str, str]:
     """Each of the user's columns, and its name in the output. Only a name that is taken there changes.
 
     What is read in pictures goes into the gaps of the user's own `ocr` column.
@@ -102,7 +108,7 @@ class RowWorker:
     """A row that cannot be scored gets an `error` and no probability."""
 
     def __init__(self, ensemble: Ensemble, file: PostFile) -> None:
-        self._ensemble, self._file, self._names = ensemble, file, passed_through(file, ensemble.reads_ocr)
+        self._ensemble, self._file, self._names = ensemble, file, _passed_through(file, ensemble.reads_ocr)
         # A fault in a cell that the run does not read costs no score.
         sides = {
             "image": any(view.side == "image" or view.reads_ocr for view in ensemble.views),

@@ -18,7 +18,7 @@ from sarcasm_pipeline.data.rows import Row
 from sarcasm_pipeline.data.tables import open_table
 from sarcasm_pipeline.inference.ensemble import Ensemble
 from sarcasm_pipeline.inference.files import write_predictions
-from sarcasm_pipeline.inference.rows import Prediction, RowWorker, columns, passed_through
+from sarcasm_pipeline.inference.rows import Prediction, RowWorker, columns, field_keys
 from sarcasm_pipeline.serve.uploads import UploadedPictures, saved
 
 MAX_ROWS = 5000
@@ -63,11 +63,10 @@ class UploadedTable:
     def answer(self, predictions: list[Prediction]) -> dict[str, Any]:
         out = self._folder / ".scored.csv"  # No upload starts with a dot.
         write_predictions(out, columns(self._file, self._ensemble.reads_ocr), predictions)
-        names = passed_through(self._file, self._ensemble.reads_ocr)
         return {
             "predictions": predictions,
             "threshold": self._ensemble.threshold,
-            "columns": {field: names.get(column, "id") for field, column in self._file.fields.items()},
+            "columns": field_keys(self._file, self._ensemble.reads_ocr),
             "notes": self._notes,
             "csv": out.read_bytes().decode(),
         }

@@ -15,6 +15,7 @@ from PIL import Image
 
 import sarcasm_pipeline
 from sarcasm_pipeline import Detector, InputError
+from sarcasm_pipeline.cli import main
 from sarcasm_pipeline.runs.predictions import read_predictions
 from tests.process import Sarc, wait_until
 from tests.support import QUICK, noise, refusal, sarc, sarc_json, write_csv
@@ -30,6 +31,17 @@ def test_one_post_gets_its_verdict(demo_run, demo_posts):
         (one,) = predictions(demo_run, *flags)
         assert (one["id"], one["label"], one["notes"]) == ("1", post.label, [])
         assert f"{one['probability']:.3f}" in sarc("predict", "--run", demo_run, *flags).stdout
+
+
+def test_a_terminal_shows_each_text_as_text_and_a_pipe_only_the_scores(demo_run, capsys, monkeypatch):
+    write_csv(Path("new.csv"), [{"id": "a", "tweet": "oh\n\x1b[2Jgood"}, {"id": "b", "tweet": "view " * 90}])
+    command = ["predict", "--run", str(demo_run), "--data", "new.csv"]
+    piped = sarc(*command).stdout.splitlines()
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    main(command, standalone_mode=False)
+    header, first, text, second, long = capsys.readouterr().out.splitlines()
+    assert [header, first, second] == piped
+    assert (text.strip(), long.strip()) == ("oh \ufffd[2Jgood", "view " * 56 + "…")
 
 
 def test_a_bad_row_gets_an_error_in_its_place(demo_run, demo_posts):

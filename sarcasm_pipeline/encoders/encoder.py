@@ -134,7 +134,7 @@ class Encoder:
 
     @property
     def _title(self) -> str:
-        return f"the {'tuned ' * bool(self.spec.tuned)}{self.spec.tower} tower of {self.spec.source}"
+        return f"the {'tuned ' * bool(self.spec.tuned)}{self.spec.tower} encoder {self.spec.source}"
 
     @cached_property
     def _pretrained(self) -> "Pretrained":

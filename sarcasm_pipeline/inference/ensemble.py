@@ -22,6 +22,7 @@ from sarcasm_pipeline.extraction.live import LiveEncoders, Prepared, Slot
 from sarcasm_pipeline.extraction.picture_words import PictureWords
 from sarcasm_pipeline.inference.language import is_foreign
 from sarcasm_pipeline.runs.folder import Run
+from sarcasm_pipeline.runs.locate import READY
 from sarcasm_pipeline.training.scoring import decision_threshold, load_model, named_heads, score_vectors
 
 POSTS_AT_ONCE = 512
@@ -78,6 +79,7 @@ class Ensemble:
     def __init__(self, choice: EnsembleChoice) -> None:
         runs, compute = [Run(path) for path in choice.runs], choice.compute
         self.records = [run.record() for run in runs]
+        self.is_ready_model = list(choice.runs) == [READY]
         conventions = {record.text_convention for record in self.records}
         if len(conventions) != 1:
             raise InputError("Give one run or more, and only runs that were trained on the same kind of text.")

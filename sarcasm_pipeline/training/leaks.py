@@ -35,7 +35,7 @@ def find_leaks(run: Run, cache: Cache, posts: Sequence[Post]) -> Leaks:
         name = record.start.name if record.start and not record.packed else run.path.resolve().name
         warnings.append(
             f"{name} keeps no record of its posts, so sarc cannot tell whether it learnt from these. "
-            "Its card names its data."
+            "If they are from a dataset that its card names, these scores may be too high."
         )
     learnt = np.concatenate([seen.train, seen.valid])
     if (content := seen.content) is None:  # Formats 1 and 2 know a post only by its id and text together.

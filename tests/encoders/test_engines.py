@@ -111,4 +111,4 @@ def test_as_a_library_sarc_reports_through_logging(posts, bert, caplog, capsys, 
     logger = logging.getLogger("sarcasm_pipeline")
     monkeypatch.setattr(logger, "handlers", [caplog.handler])
     sarcasm_pipeline.extract(posts, bert)
-    assert "Running the text tower" in caplog.text and "Running" not in capsys.readouterr().err
+    assert "Running the text encoder" in caplog.text and "Running" not in capsys.readouterr().err

@@ -61,23 +61,26 @@ def progress(title: str, total: int | None, unit: str, shown: bool = True) -> It
     started = logged = time.monotonic()
     done = 0
 
-    def status() -> str:
-        rate = done / max(time.monotonic() - started, 1e-9)
-        if total is None:
-            return f"{done:,}  {rate:,.1f} {unit}/s"
-        left = timedelta(seconds=round((total - done) / rate)) if done else "?"
-        return f"{done:,}/{total:,}  {rate:,.1f} {unit}/s  {left} left"
-
     with Progress(*columns, console=console, disable=not (shown and console.is_terminal), redirect_stdout=False) as bar:
         task = bar.add_task(title, total=total, status="")
 
         def advance(count: int) -> None:
             nonlocal done, logged
             done += count
+            status = _status(done, total, unit, time.monotonic() - started)
             if console.is_terminal:
-                bar.update(task, completed=done, status=status())
+                bar.update(task, completed=done, status=status)
             elif shown and count and (done == total or time.monotonic() - logged > _SECONDS_BETWEEN_LINES):
                 logged = time.monotonic()
-                note(f"{title}  {status()}")
+                note(f"{title}  {status}")
 
         yield advance
+
+
+def _status(done: int, total: int | None, unit: str, seconds: float) -> str:
+    rate = done / max(seconds, 1e-9)
+    pace = f"{1 / rate:,.1f} s each" if 0 < rate < 1 else f"{rate:,.1f} {unit}/s"
+    if total is None:
+        return f"{done:,}  {pace}"
+    left = timedelta(seconds=round((total - done) / rate)) if done else "?"
+    return f"{done:,}/{total:,}  {pace}  {left} left"

@@ -1,7 +1,11 @@
 """Every experiment of both papers."""
 
+from collections.abc import Callable
+from functools import partial
+from itertools import product
 from pathlib import Path
 
+from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.protocols import PROTOCOLS, Protocol
 from sarcasm_pipeline.heads.registry import HEADS
 from sarcasm_pipeline.runs.results import Result
@@ -25,10 +29,16 @@ def reproduce(evaluator: Evaluator, choices: Choices, cache_dir: Path, token_hea
     protocols = {name: Protocol.named(name, cache_dir) for name in PROTOCOLS}
     heads = [name for name, head in HEADS.items() if token_heads or "pooled" in head.reads]
     recipes = dict(zip(heads, choices.recipes(heads), strict=True))
-    results = compare(evaluator, list(recipes.values()), list(protocols.values()))
+    later: dict[str, Callable[[], object]] = {}
     for head, (names, sweeps) in PAPERS.items():
-        ablate(evaluator, recipes[head], [protocols[name] for name in names])
-        for name in names:
-            for setting, values in sweeps.items():
-                sweep(evaluator, recipes[head], protocols[name], {setting: values}, test=True)
+        recipe, own = recipes[head], [protocols[name] for name in names]
+        later[f"the ablations of {head}"] = partial(ablate, evaluator, recipe, own)
+        for name, (setting, values) in product(names, sweeps.items()):
+            title = f"the sweep of {head}'s {setting} under {name}"
+            later[title] = partial(sweep, evaluator, recipe, protocols[name], {setting: values}, test=True)
+    note(f"Experiment 1 of {1 + len(later)}: every head under every protocol.")
+    results = compare(evaluator, list(recipes.values()), list(protocols.values()))
+    for number, (title, experiment) in enumerate(later.items(), 2):
+        note(f"Experiment {number} of {1 + len(later)}: {title}.")
+        experiment()
     return results

@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 from sarcasm_pipeline.heads.registry import HEADS
@@ -42,7 +43,9 @@ def test_reproduce_runs_both_papers_and_writes_the_report(benchmarks, monkeypatc
         for head, (protocols, sweeps) in reproduce.PAPERS.items()
     }
     monkeypatch.setattr(reproduce, "PAPERS", short)
-    done = sarc_json("reproduce", *TINY)
+    printed = sarc("reproduce", *TINY, "--json")
+    done = json.loads(printed.stdout)
+    assert "Experiment 8 of 8: the sweep of rclmufn's gamma under mmsd." in printed.stderr
     assert {(result["head"], result["protocol"]) for result in done["results"]} == {
         (head, protocol) for head in HEADS for protocol in ("mmsd", "mmsd2", "mmsd3", "mmsd4")
     }
@@ -53,4 +56,5 @@ def test_reproduce_runs_both_papers_and_writes_the_report(benchmarks, monkeypatc
     page = Path(done["report"]).read_text()
     sections = "Results Differences Published Ablations Sweeps Confusion Gates Parameters Features Errors"
     assert all(f">{title}</h2>" in page for title in [*sections.split(), "Learning curves"])
+    assert page.index("over alpha") < page.index("over beta") < page.index("over gamma")
     assert all(figure in page for figure in ("91.57", "81.26", "attends across the batch", "74.19"))

@@ -163,7 +163,8 @@ def sweep(
 ) -> Reply:
     """Vary settings, and choose on validation posts."""
     from sarcasm_pipeline.report.ranking import lead_notes, lead_of
-    from sarcasm_pipeline.report.tables import best_of, sweep_points, sweep_tables
+    from sarcasm_pipeline.report.sweeps import sweep_points, sweep_tables
+    from sarcasm_pipeline.report.tables import best_of
     from sarcasm_pipeline.studies.evaluation import Evaluator
     from sarcasm_pipeline.studies.experiments import sweep
 
@@ -238,15 +239,10 @@ def _by_cache(results: "Sequence[Result]") -> Reply:
 
 
 def _results(results: "Sequence[Result]", ablation: bool = False) -> Reply:
+    from sarcasm_pipeline.report.conditions import by_protocol
     from sarcasm_pipeline.report.published import ablation_table
     from sarcasm_pipeline.report.ranking import lead_notes, lead_of
-    from sarcasm_pipeline.report.tables import (
-        METRIC_TITLES,
-        by_protocol,
-        differences_table,
-        overview_table,
-        results_table,
-    )
+    from sarcasm_pipeline.report.tables import METRIC_TITLES, differences_table, overview_table, results_table
 
     tables, leads = [], []
     for group in (groups := by_protocol(results)):

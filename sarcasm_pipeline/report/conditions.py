@@ -1,9 +1,10 @@
 """What a reader must know to judge a table's figures."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from sarcasm_pipeline.core.views import View
+from sarcasm_pipeline.core.wording import in_a_line
 from sarcasm_pipeline.metrics import THRESHOLD
 from sarcasm_pipeline.runs.results import Result, describe_support
 
@@ -12,6 +13,18 @@ _IMAGE_SOURCES = {
     "pixels": "pictures",
     "pixels+tags": "pictures and image tags",
 }
+
+
+def by_protocol(results: Sequence[Result]) -> list[list[Result]]:
+    """Results that may share a table. Those of other posts, such as a sample, stand apart."""
+    groups: dict[tuple[str, str], list[Result]] = {}
+    for result in results:
+        groups.setdefault((result.protocol, result.data_digest), []).append(result)
+    return list(groups.values())
+
+
+def posts_of(result: Result) -> str:
+    return f"{result.posts:,} {'validation' if result.split == 'valid' else result.split} posts"
 
 
 def inputs_of(results: Sequence[Result]) -> str:
@@ -30,6 +43,7 @@ def conditions(results: Sequence[Result]) -> list[str]:
     seeds = " or ".join(map(str, sorted({len(result.runs) for result in results})))
     spread = "1 seed" if seeds == "1" else f"mean ± standard deviation over {seeds} seeds"
     notes = [" ".join([f"Percent, {spread}. Inputs: {inputs_of(results)}.", *dates(results)])]
+    notes += unequal_encoders(results)
     if any(result.interval("accuracy") for result in results):
         whose = "its 95% interval" if seeds == "1" else "the mean of its seeds' 95% intervals"
         notes.append(f"With each score is {whose}: how far it could move on other posts of the same kind.")
@@ -42,7 +56,6 @@ def conditions(results: Sequence[Result]) -> list[str]:
     if any(result.sample for result in results):
         notes.append("A sample (--limit): not comparable with results on all posts.")
     for result in results:
-        where = f" ({result.protocol})" * several
         if result.skipped or result.skipped_in_training:
             notes.append(
                 f"{result.protocol}: skipped for bad pictures: {result.skipped:,} {result.split} posts, "
@@ -54,17 +67,49 @@ def conditions(results: Sequence[Result]) -> list[str]:
             alone = len({run.threshold for one in results for run in one.runs}) == 1 and not result.folds
             threshold = f"probability {result.threshold:.3g}" if alone else "each run's own threshold"
             notes.append(f"Sarcastic from {threshold}, as set in training.")
-        if seen := result.seen_in_training:
-            alike = [one.label for one in results if (one.protocol, one.seen_in_training) == (result.protocol, seen)]
-            who = f"{len(alike)} of these models were" if alike[1:] else f"{result.label} was"
-            notes.append(f"Leak{where}: {who} trained or validated on {seen:,} of these posts.")
-        if result.repeated_texts and result.image_source == "none":
-            notes.append(
-                f"{result.protocol}: {result.repeated_texts:,} posts repeat the text of another post in train or "
-                "valid. A head that reads only text cannot tell them apart."
-            )
+    notes += leaks(results, several)
+    blind = [result for result in results if result.repeated_texts and result.image_source == "none"]
+    if repeated := {result.protocol: f"{result.repeated_texts:,} posts" for result in blind}:
+        notes.append(
+            f"{_each(repeated, several)} repeat the text of another post in train or valid. "
+            "A head that reads only text cannot tell them apart."
+        )
     notes += [f"Warning{f' ({names})' * several}: {warning}" for warning, names in warnings_of(results).items()]
     return list(dict.fromkeys(notes))
+
+
+def unequal_encoders(results: Sequence[Result]) -> list[str]:
+    """Where the heads on the same posts read different encoders, more than the heads is being compared."""
+    facts = []
+    for group in by_protocol(results):
+        reads = {one.label: one.encoders.values() for one in sorted(group, key=lambda one: one.label)}
+        for encoder in dict.fromkeys(encoder for own in reads.values() for encoder in own):
+            readers = [label for label, own in reads.items() if encoder in own]
+            if len(others := [label for label in reads if label not in readers]) >= len(readers):
+                facts.append(f"{encoder} is read only by {in_a_line(readers, 5)}")
+            elif others:
+                facts.append(f"{encoder} is not read by {in_a_line(others, 5)}")
+    caveat = "So a difference may come from an encoder, and not from a head."
+    return [f"The inputs differ: {'; '.join(dict.fromkeys(facts))}. {caveat}"] * bool(facts)
+
+
+def leaks(results: Sequence[Result], name_protocols: bool) -> list[str]:
+    """Models that have learnt from as many of the scored posts share a sentence."""
+    found: dict[str, dict[str, str]] = {}
+    for group in by_protocol(results):
+        first = group[0]
+        for seen in sorted({one.seen_in_training for one in group} - {0}):
+            alike = [one.label for one in group if one.seen_in_training == seen]
+            who = f"{in_a_line(alike, 5)} {'were' if alike[1:] else 'was'}"
+            counts = found.setdefault("every model was" if len(alike) == len(group) > 1 else who, {})
+            where = first.protocol + " (a sample)" * first.sample
+            counts[where] = f"{seen:,} of {first.posts:,}" if name_protocols else f"{seen:,} of these posts"
+    some = "test posts, which flatters the scores: " * name_protocols
+    return [f"Leak: {who} trained or validated on {some}{_each(of, name_protocols)}." for who, of in found.items()]
+
+
+def _each(counts: Mapping[str, str], name_protocols: bool) -> str:
+    return ", ".join(count + f" under {protocol}" * name_protocols for protocol, count in counts.items())
 
 
 def warnings_of(results: Sequence[Result]) -> dict[str, str]:

@@ -147,19 +147,25 @@ def ablation_differences(results: Sequence[Result]) -> Plot:
 
 def sweep_curve(results: Sequence[Result], varied: Sequence[str]) -> Plot:
     """A curve over the values of one setting; for a grid or many values, a row for each of the best."""
-    plot = Plot("Validation macro F1, with the standard deviation over seeds where there are several.", width=_WIDE)
+    seeds = ", and the thin one its standard deviation over seeds" * bool(results[0].runs[1:])
+    plot = Plot(f"Validation macro F1. The pale bar is its 95% interval over posts{seeds}.", width=_WIDE)
     curve = len(varied) == 1 and len(results) <= _MOST_ON_AN_AXIS
     shown = results if curve else ranked(results)[:_MOST_ROWS]
     means = [100 * result.mean("macro_f1") for result in shown]
     deviations = [100 * (result.deviation("macro_f1") or 0) for result in shown]
+    # Without them, the axis would stretch a difference of no account over its whole length.
+    lows, highs = 100 * np.array([result.interval("macro_f1") or (np.nan, np.nan) for result in shown]).T
+    pale: Any = {"color": _COLOURS[0], "alpha": 0.2, "linewidth": 6}
     ticks = [", ".join(str(result.overrides[key]) for key in varied) for result in shown]
     if curve:
         with plot.panel("", 2.1) as panel:
+            panel.vlines(range(len(shown)), lows, highs, **pale)
             panel.errorbar(range(len(shown)), means, deviations, fmt="o-", color=_COLOURS[0])
             panel.set_xticks(range(len(shown)), ticks, rotation=45 * (len("".join(ticks)) > 30))
             panel.set_xlabel(varied[0])
     else:
         with plot.rows(f"The best {len(shown)}, by {', '.join(varied)}", ticks) as panel:
+            panel.hlines(range(len(shown)), lows, highs, **pale)
             panel.errorbar(means, range(len(shown)), xerr=deviations, fmt="o", color=_COLOURS[0])
     return plot
 

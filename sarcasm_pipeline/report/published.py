@@ -7,7 +7,7 @@ from importlib.resources import files
 
 from sarcasm_pipeline.core.protocols import protocol_title
 from sarcasm_pipeline.core.wording import assignments
-from sarcasm_pipeline.report.conditions import conditions, inputs_of
+from sarcasm_pipeline.report.conditions import conditions, inputs_of, posts_of
 from sarcasm_pipeline.report.tables import Table, percent, scores_table, span
 from sarcasm_pipeline.runs.results import Result
 
@@ -68,7 +68,7 @@ def ablation_beside_published(results: Sequence[Result]) -> Table:
 def ablation_table(results: Sequence[Result], metrics: Sequence[str]) -> Table:
     """The whole head comes first. No row is the best: an ablation chooses nothing."""
     whole = results[0]
-    title = f"Ablation of {whole.label}: {protocol_title(whole.protocol)}, {whole.posts:,} {whole.split} posts"
+    title = f"Ablation of {whole.label}: {protocol_title(whole.protocol)}, {posts_of(whole)}"
     return replace(scores_table(title, results, metrics, ablation_notes(results)), best=set())
 
 

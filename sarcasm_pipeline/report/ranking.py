@@ -31,10 +31,14 @@ class Lead:
     def holds(self) -> bool:
         return self.difference.low > 0 and self.difference.holds
 
+    @property
+    def tied(self) -> bool:
+        return len(best_of([self.best, self.second])) > 1
+
     def in_words(self, best: str = "") -> str:
         """`best` is what to call the best, in place of its name."""
         mean, low, high, p = (getattr(self.difference, name) for name in ("mean", "low", "high", "p"))
-        if len(best_of([self.best, self.second])) > 1:
+        if self.tied:
             return f"{self.best.label} and {self.second.label} tie in macro F1."
         tested = "" if p is None else "; p < 0.001" if p < 0.001 else f"; p = {p:.3f}"
         figures = f"{in_points(mean).lstrip('+')} points of macro F1 (95% interval: {in_points(low, high)}{tested})"

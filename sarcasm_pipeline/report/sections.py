@@ -10,23 +10,14 @@ import numpy as np
 from sarcasm_pipeline.core.protocols import protocol_title
 from sarcasm_pipeline.report import plots, summary
 from sarcasm_pipeline.report.audits import Findings, audit_parts
-from sarcasm_pipeline.report.conditions import inputs_of
+from sarcasm_pipeline.report.conditions import by_protocol, inputs_of
 from sarcasm_pipeline.report.mistakes import Mistakes, confident_mistakes
 from sarcasm_pipeline.report.published import SOURCES, ablation_beside_published, beside_published
-from sarcasm_pipeline.report.ranking import lead_notes, lead_of
+from sarcasm_pipeline.report.ranking import Lead, lead_notes, lead_of
 from sarcasm_pipeline.report.selection import current_audits, current_studies, distinct_studies, main_results
 from sarcasm_pipeline.report.sources import Sources
-from sarcasm_pipeline.report.tables import (
-    Table,
-    by_protocol,
-    differences_table,
-    overview_table,
-    ranked,
-    results_table,
-    sweep_points,
-    sweep_tables,
-    sweep_title,
-)
+from sarcasm_pipeline.report.sweeps import sweep_points, sweep_tables, sweep_title, sweeps_overview
+from sarcasm_pipeline.report.tables import Table, differences_table, overview_table, ranked, results_table
 from sarcasm_pipeline.runs.audits import Audit
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.results import Result, Study
@@ -49,20 +40,22 @@ def build_sections(studies: Sequence[Study], audits: Sequence[Audit]) -> list[Se
     comparisons, ablations, sweeps = (distinct_studies(studies, kind) for kind in ("comparison", "ablation", "sweep"))
     tables = [results_table(group, notes=lead_notes(lead)) for group, lead in zip(groups, leads, strict=True)]
     published = [table for group in groups if (table := beside_published(group))]
+    sweep_leads = [lead_of(sweep_points(study), sources.predictions) for study in sweeps]
     predictions = list(_predictions(groups, sources))
     parts: dict[str, Sequence[Part]] = {
         "Summary": [
             *summary.outdated_summary([*old_studies, *old_audits]),
             *summary.results_summary(groups, leads),
+            *summary.published_summary(results if published else []),
             *summary.ablations_summary(ablations),
-            *summary.sweeps_summary(sweeps),
+            *summary.sweeps_summary(sweeps, sweep_leads),
             *summary.audits_summary(audits),
         ],
         "Results": [*([overview_table(results)] if len(groups) > 1 else []), *tables],
         "Differences": [differences_table(study.results) for study in comparisons],
         "Published": [*published, SOURCES] if published else [],
         "Ablations": [part for study in ablations for part in _ablation(study, sources)],
-        "Sweeps": list(_sweeps(sweeps, sources)),
+        "Sweeps": list(_sweeps(sweeps, sweep_leads)),
         "Audits": [part for audit in audits for part in audit_parts(audit)],
         "Learning curves": list(_learning_curves(results, sources)),
         "Confusion": [plots.confusion_matrices(*found) for found in predictions],
@@ -89,13 +82,14 @@ def _ablation(study: Study, sources: Sources) -> Iterator[Part]:
     yield from (plots.feature_maps(*found) for found in _predictions([study.results], sources))
 
 
-def _sweeps(studies: Sequence[Study], sources: Sources) -> Iterator[Part]:
+def _sweeps(studies: Sequence[Study], leads: Sequence[Lead | None]) -> Iterator[Part]:
+    if studies[1:]:
+        yield sweeps_overview(studies, leads)
     titles = Counter(map(sweep_title, studies))
-    for study in studies:
+    for study, lead in zip(studies, leads, strict=True):
         points = sweep_points(study)
         apart = f" [{inputs_of(points)}]" if titles[sweep_title(study)] > 1 else ""
-        notes = lead_notes(lead_of(points, sources.predictions))
-        yield from (replace(table, title=table.title + apart) for table in sweep_tables(study, notes))
+        yield from (replace(table, title=table.title + apart) for table in sweep_tables(study, lead_notes(lead)))
         yield plots.sweep_curve(points, study.varied)
 
 

@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from sarcasm_pipeline.core.protocols import protocol_title
-from sarcasm_pipeline.core.wording import in_a_line
-from sarcasm_pipeline.report.conditions import inputs_of, warnings_of
+from sarcasm_pipeline.core.protocols import PROTOCOLS, protocol_title
+from sarcasm_pipeline.core.views import View
+from sarcasm_pipeline.core.wording import in_a_line, in_points
+from sarcasm_pipeline.report.conditions import inputs_of, leaks, posts_of, unequal_encoders, warnings_of
 from sarcasm_pipeline.report.ranking import Lead
 from sarcasm_pipeline.report.selection import Outdated
-from sarcasm_pipeline.report.tables import ONE_SEED, best_of, sweep_choice, sweep_title
+from sarcasm_pipeline.report.sweeps import sweep_choice, sweep_title
+from sarcasm_pipeline.report.tables import ONE_SEED, best_of
 from sarcasm_pipeline.runs.audits import Audit
 from sarcasm_pipeline.runs.results import Result, Study
 
@@ -35,10 +37,7 @@ def outdated_summary(outdated: Sequence[Outdated]) -> Iterator[Sentence]:
 def results_summary(groups: Sequence[Sequence[Result]], leads: Sequence[Lead | None]) -> Iterator[Sentence]:
     for group, lead in zip(groups, leads, strict=True):
         first, *tied = best = best_of(group)
-        where, posts = (
-            protocol_title(first.protocol),
-            f"{'a sample of ' * first.sample}{first.posts:,} {first.split} posts",
-        )
+        where, posts = protocol_title(first.protocol), "a sample of " * first.sample + posts_of(first)
         score = f"{100 * first.mean('macro_f1'):.2f}"
         if tied:
             text = f"{in_a_line([one.label for one in best])} tie at a macro F1 of {score}, on {posts}."
@@ -47,35 +46,54 @@ def results_summary(groups: Sequence[Sequence[Result]], leads: Sequence[Lead | N
         if interval := first.interval("macro_f1"):
             score += f" (95% interval: {100 * interval[0]:.1f} to {100 * interval[1]:.1f})"
         claim = f"is the best of {len(group)} heads" if group[1:] else "is the only head scored"
+        if lead and not lead.holds:
+            claim = f"has the highest score of {len(group)} heads, but no clear lead"
         text = f"Its macro F1 is {score}, on {posts}. {lead.in_words('It') if lead else ''}"
         yield Sentence(text.strip(), answer=f"On {where}, {first.label} {claim}.")
     leaders = [best_of(group)[0] for group in groups]
     yield from map(Sentence, dict.fromkeys(f"The inputs of {one.label}: {inputs_of([one])}." for one in leaders))
-    for result in leaders:
-        if count := result.seen_in_training:
-            leak = f"{result.label} was trained or validated on {count:,} of the posts, which flatters its score."
-            yield Sentence(f"{result.protocol}: {leak}", warning=True)
+    results = [result for group in groups for result in group]
+    yield from map(Sentence, unequal_encoders(results))
+    yield from (Sentence(leak, warning=True) for leak in leaks(results, name_protocols=True))
     yield from (Sentence(f"{names}: {warning}", warning=True) for warning, names in warnings_of(leaders).items())
 
 
+def published_summary(results: Sequence[Result]) -> Iterator[Sentence]:
+    if any(result.image_source == View.TAGS and result.protocol in PROTOCOLS for result in results):
+        yield Sentence(
+            "The papers' figures, in the section Published, rest on real pictures. Scores on image tags can neither "
+            "confirm nor refute them."
+        )
+
+
 def ablations_summary(studies: Sequence[Study]) -> Iterator[Sentence]:
+    unsure = False
     for study in studies:
         whole, *rows = study.results
         clear = {row.label: change.mean for row in rows if (change := row.differences["macro_f1"]).holds}
         ways = {
-            way: [row for row, by in clear.items() if by * sign > 0] for way, sign in (("lower", -1), ("higher", 1))
+            way: [f"{row} ({in_points(by)})" for row, by in clear.items() if by * sign > 0]
+            for way, sign in (("lower", -1), ("higher", 1))
         }
         found = "; ".join(f"these score {way}: {in_a_line(names)}" for way, names in ways.items() if names)
-        caveat = f" {ONE_SEED}" * (bool(clear) and len(whole.runs) == 1)
+        unsure |= bool(clear) and len(whole.runs) == 1
         which = f"Of {len(rows)} ablations of {whole.label} under {whole.protocol}"
-        yield Sentence(f"{which}, {found or 'none makes a difference that holds'}.{caveat}")
+        yield Sentence(f"{which}, {found or 'none makes a difference that holds'}.")
+    if unsure:
+        yield Sentence(ONE_SEED)
 
 
-def sweeps_summary(studies: Sequence[Study]) -> Iterator[Sentence]:
-    if len(studies) > _MOST_SWEEPS:
-        yield Sentence(f"There are {len(studies)} sweeps. Each one's table says what it chose, and how surely.")
+def sweeps_summary(studies: Sequence[Study], leads: Sequence[Lead | None]) -> Iterator[Sentence]:
+    if len(studies) <= _MOST_SWEEPS:
+        for study, lead in zip(studies, leads, strict=True):
+            unclear = " Its lead over the second does not hold." * bool(lead and not lead.holds and not lead.tied)
+            yield Sentence(f"{sweep_title(study)}. {sweep_choice(study)}{unclear}")
     else:
-        yield from (Sentence(f"{sweep_title(study)}. {sweep_choice(study)}") for study in studies)
+        held = sum(lead.holds for lead in leads if lead)
+        yield Sentence(
+            f"Of {len(studies)} sweeps, {held or 'none'} found a setting whose lead over the second holds. "
+            "The section Sweeps opens with what each chose."
+        )
 
 
 def audits_summary(audits: Sequence[Audit]) -> Iterator[Sentence]:

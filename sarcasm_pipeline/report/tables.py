@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from sarcasm_pipeline.core.protocols import PROTOCOLS, protocol_title
-from sarcasm_pipeline.core.wording import describe, in_a_line, in_points
-from sarcasm_pipeline.report.conditions import conditions, dates
-from sarcasm_pipeline.runs.results import SIGNIFICANCE, Result, Study
+from sarcasm_pipeline.core.wording import in_points
+from sarcasm_pipeline.report.conditions import conditions, dates, posts_of, unequal_encoders
+from sarcasm_pipeline.runs.results import SIGNIFICANCE, Result
 
 METRIC_TITLES = {
     "accuracy": "accuracy",
@@ -53,6 +53,10 @@ def span(interval: Sequence[float] | None) -> str:
     return f"{100 * interval[0]:.1f}–{100 * interval[1]:.1f}" if interval else ""
 
 
+def holds_in_words(holds: bool, seeds: int) -> str:
+    return "no" if not holds else "yes" if seeds > 1 else "for this seed"
+
+
 def ranked(results: Sequence[Result]) -> list[Result]:
     return sorted(results, key=lambda result: -result.mean("macro_f1"))
 
@@ -60,14 +64,6 @@ def ranked(results: Sequence[Result]) -> list[Result]:
 def best_of(results: Sequence[Result]) -> list[Result]:
     """Several if they tie."""
     return [results[row] for row in _highest([result.mean("macro_f1") for result in results])]
-
-
-def by_protocol(results: Sequence[Result]) -> list[list[Result]]:
-    """Results that may share a table. Those of other posts, such as a sample, stand apart."""
-    groups: dict[tuple[str, str], list[Result]] = {}
-    for result in results:
-        groups.setdefault((result.protocol, result.data_digest), []).append(result)
-    return list(groups.values())
 
 
 def scores_table(title: str, results: Sequence[Result], metrics: Sequence[str], notes: Sequence[str] = ()) -> Table:
@@ -82,7 +78,7 @@ def scores_table(title: str, results: Sequence[Result], metrics: Sequence[str], 
 def results_table(results: Sequence[Result], title: str = "", notes: Sequence[str] = ()) -> Table:
     """Results of one protocol and split, the best macro F1 first."""
     first = results[0]
-    title = f"{title}{protocol_title(first.protocol)}, {first.posts:,} {first.split} posts"
+    title = f"{title}{protocol_title(first.protocol)}, {posts_of(first)}"
     return scores_table(title, ranked(results), list(METRIC_TITLES), notes)
 
 
@@ -111,12 +107,13 @@ def differences_table(results: Sequence[Result]) -> Table:
     else:
         rule += f". {ONE_SEED}"
     header.append("holds")
-    rows = [[*row, "yes" if r.differences["macro_f1"].holds else "no"] for row, r in zip(rows, compared, strict=True)]
+    verdicts = (holds_in_words(result.differences["macro_f1"].holds, len(result.runs)) for result in compared)
+    rows = [[*row, verdict] for row, verdict in zip(rows, verdicts, strict=True)]
     if all("auc" in result.differences for result in compared):
         header += ["in AUC", "its 95% interval"]
         rows = [[*row, *_difference(result, "auc")] for row, result in zip(rows, compared, strict=True)]
     title = f"{protocol_title(results[0].protocol)}: macro F1 against {compared[0].against}"
-    return Table(title, header, rows, [f"In points. {rule}", *dates(results)])
+    return Table(title, header, rows, [f"In points. {rule}", *unequal_encoders(results), *dates(results)])
 
 
 def overview_table(results: Sequence[Result]) -> Table:
@@ -140,40 +137,6 @@ def overview_table(results: Sequence[Result]) -> Table:
     header, *rows = (row[: len(protocols) + 1 + averaged] for row in (header, *rows))
     intervals = [row[: len(header)] for row in intervals]
     return Table("Macro F1 by protocol", header, rows, conditions(results), intervals=intervals, best=best)
-
-
-def sweep_points(study: Study) -> list[Result]:
-    return [result for result in study.results if result.split == "valid"]
-
-
-def sweep_title(study: Study) -> str:
-    first, *_ = points = sweep_points(study)
-    fixed = {key: value for key, value in first.overrides.items() if key not in study.varied}
-    values = {key: list(dict.fromkeys(str(point.overrides[key]) for point in points)) for key in study.varied}
-    varied = " and ".join(f"{key} ({in_a_line(of, 10)})" for key, of in values.items())
-    protocol = protocol_title(study.results[-1].protocol)  # Its test's. Validation posts are of the training version.
-    return f"Sweep of {describe(first.head, first.preset, fixed)} over {varied}, under {protocol}"
-
-
-def sweep_choice(study: Study) -> str:
-    if len(tied := best_of(sweep_points(study))) == 1:
-        return f"Chosen by validation macro F1: {study.chosen}."
-    return f"There is no winner: {len(tied)} settings tie in validation macro F1 ({'; '.join(r.label for r in tied)})."
-
-
-def sweep_tables(study: Study, notes: Sequence[str] = ()) -> list[Table]:
-    """`notes` are about the lead of the best point, which a tie does not have."""
-    points, title = sweep_points(study), sweep_title(study)
-    tie = len(best_of(points)) > 1
-    notes = [sweep_choice(study), *([] if tie else notes)]
-    if points[0].protocol != study.results[-1].protocol:
-        notes.append(f"These are the validation posts of {points[0].protocol}, on which it trains.")
-    table = scores_table(f"{title}, {points[0].posts:,} valid posts", ranked(points), list(METRIC_TITLES), notes)
-    tables = [table]
-    if test := [result for result in study.results if result.split == "test"]:
-        which = "the first of the tied settings" if tie else "the chosen settings"
-        tables.append(scores_table(f"{title}: {which}, {test[0].posts:,} test posts", test, list(METRIC_TITLES)))
-    return [replace(table, header=["settings", *table.header[1:]]) for table in tables]
 
 
 def _highest(values: Sequence[float | None]) -> list[int]:

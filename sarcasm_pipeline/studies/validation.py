@@ -8,7 +8,7 @@ from sarcasm_pipeline.runs.folder import Run
 
 OPTIMISTIC = (
     "Validation scores are optimistic, since the epoch and the threshold were chosen on the same posts. "
-    "For a fair score use the test posts, with `sarc eval`; if those are few, add --folds 5."
+    "For a fair score use the test posts, with `sarc eval`; if those are few, add `--folds 5`."
 )
 
 

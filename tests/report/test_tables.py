@@ -13,14 +13,15 @@ import pytest
 from sarcasm_pipeline.heads.registry import HEADS
 from sarcasm_pipeline.metrics import decide, measure
 from sarcasm_pipeline.metrics.intervals import intervals
-from sarcasm_pipeline.report.conditions import inputs_of
+from sarcasm_pipeline.report.conditions import conditions, inputs_of, leaks, unequal_encoders
 from sarcasm_pipeline.report.exports import to_csv, to_markdown
 from sarcasm_pipeline.report.latex import to_latex
 from sarcasm_pipeline.report.mistakes import confident_mistakes
 from sarcasm_pipeline.report.published import ablation_notes
 from sarcasm_pipeline.report.ranking import lead_of
-from sarcasm_pipeline.report.summary import ablations_summary
-from sarcasm_pipeline.report.tables import Table, differences_table, results_table, sweep_tables
+from sarcasm_pipeline.report.summary import ablations_summary, results_summary, sweeps_summary
+from sarcasm_pipeline.report.sweeps import sweep_tables, sweeps_overview
+from sarcasm_pipeline.report.tables import Table, differences_table, results_table
 from sarcasm_pipeline.runs.predictions import Predictions, write_predictions
 from sarcasm_pipeline.runs.results import Difference, Result, SeedResult, Study
 from sarcasm_pipeline.runs.verdicts import read_seeds
@@ -79,10 +80,14 @@ def test_a_tied_sweep_names_no_winner_and_each_sweep_has_its_own_title():
 
 
 def test_an_ablation_is_named_only_if_its_difference_holds():
-    changes = {"worse": (-2, -3, -1, 0.01, 0.04), "luck": (-2, -3, -1, 0.03, 0.9), "better": (2, 1, 3, 0.01, 0.04)}
+    changes = {
+        "worse": (-0.02, -0.03, -0.01, 0.01, 0.04),
+        "luck": (-0.02, -0.03, -0.01, 0.03, 0.9),
+        "better": (0.02, 0.01, 0.03, 0.01, 0.04),
+    }
     rows = [replace(result("a", label=row), differences={"macro_f1": Difference(*of)}) for row, of in changes.items()]
     (sentence,) = ablations_summary([Study("ablation", [result("a", slice(1), slice(2)), *rows])])
-    assert sentence.text.endswith("these score lower: worse; these score higher: better.")
+    assert sentence.text.endswith("these score lower: worse (-2.00); these score higher: better (+2.00).")
 
 
 def test_a_table_of_differences_says_which_hold_and_rounds_no_end_to_zero():
@@ -92,10 +97,58 @@ def test_a_table_of_differences_says_which_hold_and_rounds_no_end_to_zero():
         for row, of in changes.items()
     ]
     assert differences_table(rows).rows == [
-        ["clear", "+2.00", "+0.004 to +3.00", "yes"],
+        ["clear", "+2.00", "+0.004 to +3.00", "for this seed"],
         ["unclear", "+1.00", "-0.004 to +2.00", "no"],
         ["same", "+0.00", "+0.00 to +0.00", "no"],
     ]
+
+
+def test_the_summary_calls_a_head_the_best_only_if_its_lead_holds():
+    def answer(*group):
+        return next(results_summary([group], [lead_of(group)])).answer
+
+    first = result("rclmufn", slice(5, 21))
+    assert answer(first, result("linear", slice(60))) == "On posts, rclmufn is the best of 2 heads."
+    assert answer(first, result("mmmoe", slice(20))).endswith("has the highest score of 2 heads, but no clear lead.")
+
+
+def test_an_encoder_that_not_every_head_reads_is_named():
+    heads = [result(head, slice(1)) for head in ("linear", "mmmoe", "rclmufn")]
+    assert unequal_encoders(heads) == []
+    second = [replace(one, encoders={"text": "bert", "aux_text": "e5"}) for one in heads]
+    assert "e5 is read only by rclmufn. So a difference" in " ".join(conditions([*heads[:2], second[2]]))
+    assert "e5 is not read by linear." in unequal_encoders([heads[0], *second[1:]])[0]
+    assert unequal_encoders([heads[0], replace(second[1], protocol="others")]) == []
+
+
+def test_a_leak_is_told_once_and_only_of_the_models_that_have_it():
+    def seen(head, count, protocol="mmsd"):
+        return replace(result(head), seen_in_training=count, protocol=protocol)
+
+    assert leaks([seen("a", 3), seen("b", 3), seen("a", 1, "mmsd2"), seen("b", 1, "mmsd2")], True) == [
+        "Leak: every model was trained or validated on test posts, which flatters the scores: "
+        "3 of 200 under mmsd, 1 of 200 under mmsd2."
+    ]
+    assert leaks([seen("a", 3), seen("b", 0), seen("c", 3), seen("d", 9)], False) == [
+        "Leak: a, c were trained or validated on 3 of these posts.",
+        "Leak: d was trained or validated on 9 of these posts.",
+    ]
+
+
+def test_sweeps_are_summed_up_with_how_surely_each_chose():
+    def swept(*wrong, test=()):
+        points = [result("linear", w, label=f"lr={n}", split="valid", lr=n) for n, w in enumerate(wrong)]
+        return Study("sweep", [*points, *(result("linear", w, lr=0) for w in test)], ["lr"], "lr=0"), lead_of(points)
+
+    clear = swept(slice(10), slice(60), slice(40), test=[slice(20)])
+    studies, leads = zip(clear, swept(slice(10), slice(12)), swept(slice(10), slice(10)), strict=True)
+    assert [row[1:] for row in sweeps_overview(studies, leads).rows] == [
+        ["lr=0", "for this seed", "95.00", "70.00", "90.00"],
+        ["lr=0", "no", "95.00", "94.00", ""],
+        ["a tie", "no", "95.00", "95.00", ""],
+    ]
+    assert ["does not hold" in one.text for one in sweeps_summary(studies, leads)] == [False, True, False]
+    assert next(sweeps_summary(studies * 2, leads * 2)).text.startswith("Of 6 sweeps, 2 found a setting")
 
 
 def test_a_tuned_encoder_is_not_called_frozen():

@@ -1,0 +1,81 @@
+"""Sweeps as tables: each on its own, and all at a glance."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sarcasm_pipeline.core.protocols import protocol_title
+from sarcasm_pipeline.core.wording import describe, in_a_line
+from sarcasm_pipeline.report.conditions import dates, posts_of
+from sarcasm_pipeline.report.ranking import RULE, Lead
+from sarcasm_pipeline.report.tables import (
+    METRIC_TITLES,
+    Table,
+    best_of,
+    holds_in_words,
+    percent,
+    ranked,
+    scores_table,
+    span,
+)
+from sarcasm_pipeline.runs.results import Result, Study
+
+
+def sweep_points(study: Study) -> list[Result]:
+    return [result for result in study.results if result.split == "valid"]
+
+
+def sweep_title(study: Study) -> str:
+    points = sweep_points(study)
+    values = {key: list(dict.fromkeys(str(point.overrides[key]) for point in points)) for key in study.varied}
+    varied = " and ".join(f"{key} ({in_a_line(of, 10)})" for key, of in values.items())
+    protocol = protocol_title(study.results[-1].protocol)  # Its test's. Validation posts are of the training version.
+    return f"Sweep of {_head(study)} over {varied}, under {protocol}"
+
+
+def sweep_choice(study: Study) -> str:
+    if len(tied := best_of(sweep_points(study))) == 1:
+        return f"Chosen by validation macro F1: {study.chosen}."
+    return f"There is no winner: {len(tied)} settings tie in validation macro F1 ({'; '.join(r.label for r in tied)})."
+
+
+def sweep_tables(study: Study, notes: Sequence[str] = ()) -> list[Table]:
+    """`notes` are about the lead of the best point, which a tie does not have."""
+    points, title = sweep_points(study), sweep_title(study)
+    tie = len(best_of(points)) > 1
+    notes = [sweep_choice(study), *([] if tie else notes)]
+    if points[0].protocol != study.results[-1].protocol:
+        notes.append(f"These are the validation posts of {points[0].protocol}, on which it trains.")
+    table = scores_table(f"{title}, {posts_of(points[0])}", ranked(points), list(METRIC_TITLES), notes)
+    tables = [table]
+    if test := [result for result in study.results if result.split == "test"]:
+        which = "the first of the tied settings" if tie else "the chosen settings"
+        tables.append(scores_table(f"{title}: {which}, {posts_of(test[0])}", test, list(METRIC_TITLES)))
+    return [replace(table, header=["settings", *table.header[1:]]) for table in tables]
+
+
+def sweeps_overview(studies: Sequence[Study], leads: Sequence[Lead | None]) -> Table:
+    """`leads` are those of each sweep's best point over its second."""
+    rows, intervals = [], []
+    for study, lead in zip(studies, leads, strict=True):
+        points, last = ranked(sweep_points(study)), study.results[-1]
+        chosen = "a tie" if best_of(points)[1:] else study.chosen or ""
+        scored = [points[0], points[-1], last if last.split == "test" else None]
+        figures = [percent(one, "macro_f1") if one else "" for one in scored]
+        holds = holds_in_words(lead.holds, lead.seeds) if lead else ""
+        rows.append([f"{_head(study)}, {last.protocol}", chosen, holds, *figures])
+        intervals.append(["", "", "", *(span(one.interval("macro_f1")) if one else "" for one in scored)])
+    header = ["head", "chosen", "its lead holds", "validation, chosen", "validation, worst", "test, chosen"]
+    notes = [
+        "Macro F1 in percent, with its 95% interval. The lead is over the second-best setting, on validation posts. "
+        "Each sweep's own table gives its seeds and inputs.",
+        RULE,
+        *dates([result for study in studies for result in study.results]),
+    ]
+    return Table("What the sweeps chose", header, rows, notes, range(3, 6), intervals)
+
+
+def _head(study: Study) -> str:
+    """With the settings that the sweep leaves as they are."""
+    first = sweep_points(study)[0]
+    fixed = {key: value for key, value in first.overrides.items() if key not in study.varied}
+    return describe(first.head, first.preset, fixed)

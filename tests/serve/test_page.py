@@ -178,7 +178,8 @@ def test_a_spreadsheet_is_dropped_sorted_by_keyboard_and_downloaded(tab, rows):
     expect(tab.get_by_role("cell", name="=<b>view</b>")).to_be_visible()
     with tab.expect_download() as download:
         tab.get_by_role("link", name="Download as CSV").press("Enter")
-    with download.value.path().open(newline="") as file:
+    with download.value.path().open(newline="", encoding="utf-8") as file:
+        assert file.read(1) == "\ufeff"
         scored = list(csv.DictReader(file))
     assert download.value.suggested_filename == "posts-scored.csv" and scored[0]["text"] == "'=<b>view</b>"
     rising = [row["id"] for row in sorted(scored[:5], key=lambda row: float(row["probability"]))]
@@ -191,6 +192,24 @@ def test_a_spreadsheet_is_dropped_sorted_by_keyboard_and_downloaded(tab, rows):
     expect(tab.locator("#table-notes .warning")).to_contain_text("6 posts: The post has no picture")
     assert_fits(tab)
     assert_accessible(tab)
+    tab.set_viewport_size(PHONE)
+    frame, verdict = (tab.locator(one).first.bounding_box() for one in (".scroll:has(#scored)", "td.verdict"))
+    assert verdict["x"] + verdict["width"] <= frame["x"] + frame["width"]
+
+
+def test_a_spreadsheets_own_columns_are_sorted_and_a_narrow_verdict_says_that_it_counts(tab):
+    posts = [(0.55, 1, "9.5"), (0.45, 0, "-20"), (0.9, 1, ""), (0.1, 0, "9.25")]
+    scored = [
+        {"id": str(n), "probability": p, "label": label, "notes": [], "error": None, "text": "a", "<b>likes": likes}
+        for n, (p, label, likes) in enumerate(posts)
+    ]
+    answer = {"predictions": scored, "threshold": 0.5, "columns": {"text": "text"}, "notes": [], "csv": ""}
+    tab.route("**/table", lambda route: route.fulfill(json=answer), times=1)
+    hand_over(tab, "drop", files=[(write_csv(Path("posts.csv"), [{"text": "a"}]).name, "")])
+    button(tab, "<b>likes").click()
+    expect(tab.locator("td.verdict")).to_have_text(
+        ["Hard to say, but counts", "Not sarcastic", "Hard to say", "Sarcastic"]
+    )
 
 
 def test_a_long_spreadsheet_with_a_column_of_its_own_is_shown_in_parts(tab):

@@ -3,7 +3,8 @@
 import {$, make} from "./elements.js";
 import {counted, noteInWords, percent, verdictInWords} from "./wording.js";
 
-const ROWS_AT_ONCE = 200, LONGEST_CELL = 400;
+const ROWS_AT_ONCE = 200, LONGEST_CELL = 400, LONGEST_UNWRAPPED = 30;
+const OWN_KEYS = ["id", "probability", "label", "notes", "error", "ocr"];
 const inOrder = new Intl.Collator(undefined, {numeric: true}).compare;
 let columns, rows, shown;
 
@@ -12,17 +13,33 @@ function asText(cell) {
   return text.length > LONGEST_CELL ? `${text.slice(0, LONGEST_CELL)}…` : text;
 }
 
+function verdictOf(row, threshold) {
+  if (row.error) return "Not scored";
+  const {words, colour} = verdictInWords(row, threshold);
+  return row.label && !colour ? `${words}, but counts` : words;
+}
+
 // A column sorts by its `number`, the highest first, if it has one, and else by its `text`.
 function columnsOf({predictions, threshold, columns: keys}) {
   const scored = text => row => row.error ? "" : text(row), number = row => row.probability;
   const words = (title, text) => ({title, text, className: "post-text"});
+  const taken = [...OWN_KEYS, keys.text, keys.image];
+  const others = Object.keys(predictions[0] ?? {}).filter(key => !taken.includes(key)).map(key => {
+    const text = row => asText(row[key]);
+    const cells = predictions.map(text).filter(Boolean);
+    if (cells.every(cell => Number.isFinite(+cell))) {
+      return {title: key, text, number: row => text(row) ? +text(row) : null, className: "figure"};
+    }
+    return cells.some(cell => cell.length > LONGEST_UNWRAPPED) ? words(key, text) : {title: key, text};
+  });
   return [
     {title: "Probability", number, text: scored(row => percent(row.probability)), className: "figure"},
     words("Text", row => asText(row[keys.text])),
-    {title: "Verdict", number, text: row => row.error ? "Not scored" : verdictInWords(row, threshold).words},
+    {title: "Verdict", number, text: row => verdictOf(row, threshold), className: "verdict"},
     words("Words in the picture", row => asText(row.ocr)),
     {title: "Id", text: row => asText(row.id)},
     words("Notes", row => row.error ?? row.notes.join("; ")),
+    ...others,
   ].filter(column => predictions.some(column.text));
 }
 
@@ -62,7 +79,8 @@ export function showScored(answer, name) {
   [columns, rows, shown] = [columnsOf(answer), [...answer.predictions], ROWS_AT_ONCE];
   summary(answer);
   URL.revokeObjectURL($("download").href);
-  $("download").href = URL.createObjectURL(new Blob([answer.csv], {type: "text/csv"}));
+  // Excel takes a file for UTF-8 only if it starts with this mark.
+  $("download").href = URL.createObjectURL(new Blob(["\ufeff", answer.csv], {type: "text/csv"}));
   $("download").download = `${name.replace(/\.[^.]*$/, "")}-scored.csv`;
   $("scored").tHead.rows[0].replaceChildren(...columns.map(column => {
     const heading = make("th", {scope: "col", className: column.className === "figure" ? "figure" : ""});

@@ -42,8 +42,9 @@ def inputs_of(results: Sequence[Result]) -> str:
 def conditions(results: Sequence[Result]) -> list[str]:
     seeds = " or ".join(map(str, sorted({len(result.runs) for result in results})))
     spread = "1 seed" if seeds == "1" else f"mean ± standard deviation over {seeds} seeds"
-    notes = [" ".join([f"Percent, {spread}. Inputs: {inputs_of(results)}.", *dates(results)])]
-    notes += unequal_encoders(results)
+    presets = " or ".join(dict.fromkeys(result.preset for result in results))
+    notes = [" ".join([f"Percent, {spread}. Preset: {presets}. Inputs: {inputs_of(results)}.", *dates(results)])]
+    notes += unequal_inputs(results)
     if any(result.interval("accuracy") for result in results):
         whose = "its 95% interval" if seeds == "1" else "the mean of its seeds' 95% intervals"
         notes.append(f"With each score is {whose}: how far it could move on other posts of the same kind.")
@@ -71,25 +72,28 @@ def conditions(results: Sequence[Result]) -> list[str]:
     blind = [result for result in results if result.repeated_texts and result.image_source == "none"]
     if repeated := {result.protocol: f"{result.repeated_texts:,} posts" for result in blind}:
         notes.append(
-            f"{_each(repeated, several)} repeat the text of another post in train or valid. "
+            f"{_each(repeated, several)} repeat the text of another post in train or valid, without being its copy. "
             "A head that reads only text cannot tell them apart."
         )
     notes += [f"Warning{f' ({names})' * several}: {warning}" for warning, names in warnings_of(results).items()]
     return list(dict.fromkeys(notes))
 
 
-def unequal_encoders(results: Sequence[Result]) -> list[str]:
-    """Where the heads on the same posts read different encoders, more than the heads is being compared."""
+def unequal_inputs(results: Sequence[Result]) -> list[str]:
+    """Where the heads on the same posts read different features, more than the heads is being compared."""
     facts = []
     for group in by_protocol(results):
-        reads = {one.label: one.encoders.values() for one in sorted(group, key=lambda one: one.label)}
-        for encoder in dict.fromkeys(encoder for own in reads.values() for encoder in own):
-            readers = [label for label, own in reads.items() if encoder in own]
+        reads = {
+            one.label: [*one.encoders.values(), *["token features"] * (one.features == "tokens")]
+            for one in sorted(group, key=lambda one: one.label)
+        }
+        for source in sorted({source for own in reads.values() for source in own}):
+            readers = [label for label, own in reads.items() if source in own]
             if len(others := [label for label in reads if label not in readers]) >= len(readers):
-                facts.append(f"{encoder} is read only by {in_a_line(readers, 5)}")
+                facts.append(f"only {in_a_line(readers, 5)} {'read' if readers[1:] else 'reads'} {source}")
             elif others:
-                facts.append(f"{encoder} is not read by {in_a_line(others, 5)}")
-    caveat = "So a difference may come from an encoder, and not from a head."
+                facts.append(f"{in_a_line(others, 5)} {'do' if others[1:] else 'does'} not read {source}")
+    caveat = "So a difference may come from the inputs, and not from a head."
     return [f"The inputs differ: {'; '.join(dict.fromkeys(facts))}. {caveat}"] * bool(facts)
 
 
@@ -104,7 +108,7 @@ def leaks(results: Sequence[Result], name_protocols: bool) -> list[str]:
             counts = found.setdefault("every model was" if len(alike) == len(group) > 1 else who, {})
             where = first.protocol + " (a sample)" * first.sample
             counts[where] = f"{seen:,} of {first.posts:,}" if name_protocols else f"{seen:,} of these posts"
-    some = "test posts, which flatters the scores: " * name_protocols
+    some = "copies of some test posts, which can flatter a score: " * name_protocols
     return [f"Leak: {who} trained or validated on {some}{_each(of, name_protocols)}." for who, of in found.items()]
 
 

@@ -2,11 +2,13 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 from sarcasm_pipeline.report.tables import Table
 
 FIRST_LINE = r"% Needs \usepackage{booktabs"
 _LONGEST_UNWRAPPED = 40
+_MOST_IN_ONE_COLUMN = 4  # Of a page that has two
 _HEADS = {
     "mmmoe": "MM-MoE",
     "rclmufn": "RCLMuFN",
@@ -49,19 +51,21 @@ _ACCENTED = re.compile("[A-Za-z][\u0300-\u0303\u0308]|[cC]\u0327|[aA]\u030a|[ß�
 
 def to_latex(table: Table, name: str) -> str:
     """Its label is `tab:name`. The best figures are bold, and a table wider than the page shrinks to fit."""
-    lines = [" & ".join(map(_text, table.header))]
+    lines = [_line(map(_text, table.header))]
     for number, row in enumerate(table.rows):
         cells = [_cell(table, cell, column) for column, cell in enumerate(row)]
-        lines.append(" & ".join(rf"\textbf{{{c}}}" if (number, n) in table.best else c for n, c in enumerate(cells)))
+        lines.append(_line(rf"\textbf{{{c}}}" if (number, n) in table.best else c for n, c in enumerate(cells)))
         if table.intervals and any(table.intervals[number]):
-            lines.append(" & ".join(cell and rf"{{\scriptsize {_text(cell)}}}" for cell in table.intervals[number]))
-    header, *rows = (rf"{line} \\" for line in lines)
+            small = (cell and rf"{{\scriptsize {_text(cell)}}}" for cell in table.intervals[number])
+            lines.append(_line(small) + "[3pt]")  # So that an interval is nearer to its own score than to the next
+    header, *rows = lines
+    environment = "table*" if len(table.header) > _MOST_IN_ONE_COLUMN else "table"
     caption = f"{table.title.rstrip('.')}." + " The best is in bold." * bool(table.best)
     caption, notes = (_text(_named(words) if _of_heads(table) else words) for words in (caption, " ".join(table.notes)))
     return "\n".join(
         [
             f"{FIRST_LINE},graphicx}}.",
-            r"\begin{table}",
+            rf"\begin{{{environment}}}",
             r"\centering\small",
             rf"\caption{{{caption}}}",
             rf"\label{{tab:{name}}}",
@@ -70,10 +74,14 @@ def to_latex(table: Table, name: str) -> str:
             *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
             r"\end{tabular}}",
             *[rf"\par\smallskip{{\footnotesize\raggedright {notes}\par}}"] * bool(notes),
-            r"\end{table}",
+            rf"\end{{{environment}}}",
             "",
         ]
     )
+
+
+def _line(cells: Iterable[str]) -> str:
+    return rf"{' & '.join(cells)} \\"
 
 
 def _of_heads(table: Table) -> bool:
@@ -88,7 +96,10 @@ def _named(text: str) -> str:
 def _cell(table: Table, cell: str, column: int) -> str:
     if column in table.figures:
         return _text(re.sub(r"-(?=\d)", "−", cell))
-    return _text(_named(cell) if column == 0 and _of_heads(table) else cell)
+    if column or not _of_heads(table):
+        return _text(cell)
+    # Beside the published methods, a head's display name would be that of the row below.
+    return _text(_named(cell) + " (sarc)" * (table.header[0] == "method" and _named(cell) != cell))
 
 
 def _column(table: Table, number: int) -> str:

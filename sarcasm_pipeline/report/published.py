@@ -6,9 +6,10 @@ from dataclasses import replace
 from importlib.resources import files
 
 from sarcasm_pipeline.core.protocols import protocol_title
-from sarcasm_pipeline.core.wording import assignments
+from sarcasm_pipeline.core.views import View
+from sarcasm_pipeline.core.wording import assignments, in_points
 from sarcasm_pipeline.report.conditions import conditions, inputs_of, posts_of
-from sarcasm_pipeline.report.tables import Table, percent, scores_table, span
+from sarcasm_pipeline.report.tables import Table, differences_table, percent, scores_table, span
 from sarcasm_pipeline.runs.results import Result
 
 SOURCES = (
@@ -41,28 +42,67 @@ def beside_published(results: Sequence[Result]) -> Table | None:
                 intervals.append([""] * len(rows[-1]))
     header = ["method", "accuracy", "F1", "macro F1", "encoders and inputs", "uses other test posts", "source"]
     title = f"{protocol_title(protocol)} beside published results"
-    return Table(title, header, rows, conditions(results), range(1, 4), intervals)
+    notes = [*why_they_differ(results), *conditions(results)]
+    if any(row["other_test_posts"] != "no" for row in published):
+        notes.append("A method that uses other test posts can gain from their order, where that gives labels away.")
+    return Table(title, header, rows, notes, range(1, 4), intervals)
 
 
-def ablation_beside_published(results: Sequence[Result]) -> Table:
-    """An ablation of one head under one protocol. The first result is the whole head."""
+def why_they_differ(results: Sequence[Result]) -> list[str]:
+    """Of results on the benchmarks."""
+    causes = {
+        "image tags in place of pictures": any(one.image_source == View.TAGS for one in results),
+        "smaller heads than those of `--preset paper`": any(one.preset != "paper" for one in results),
+    }
+    if not (found := [cause for cause, present in causes.items() if present]):
+        return []
+    return [f"Results here rest on {' and on '.join(found)}. A gap to a published figure does not refute that figure."]
+
+
+def published_accuracy(result: Result) -> float | None:
+    """As a share, if the result's head is one of the two papers' own."""
+    papers = {row["head"] for row in _read("published_ablations.csv")}
+    rows = (row for row in _read("published.csv") if (row["head"], row["protocol"]) == (result.head, result.protocol))
+    return next((float(row["accuracy"]) / 100 for row in rows if result.head in papers), None)
+
+
+def published_settings(point: Result, settings: Sequence[str]) -> str:
+    """What a head's paper chose for these settings. The protocol of a sweep's `point` is the dataset it trains on."""
+    rows = (row for row in _read("published_settings.csv") if row["setting"] in settings)
+    own = (row for row in rows if (row["head"], row["trained_on"]) == (point.head, point.protocol))
+    return ", ".join(f"{row['symbol'] or row['setting']} = {row['value']}" for row in own)
+
+
+def ablation_beside_published(results: Sequence[Result]) -> list[Table]:
+    """The scores of an ablation of one head under one protocol, and their changes. The first is the whole head."""
     whole = results[0]
     published = {
         row["row"] or whole.label: row
         for row in _read("published_ablations.csv")
         if (row["head"], row["protocol"]) == (whole.head, whole.protocol)
     }
-    table = ablation_table(results, _METRICS)
+    scores, changes = ablation_table(results, _METRICS), differences_table(results)
+    changes = replace(changes, title=f"Ablation, {changes.title}")
     if not published:
-        return table
+        return [scores, changes]
     macro = any(row["head"] == whole.head and row["f1_kind"].startswith("macro") for row in _read("published.csv"))
-    return replace(
-        table,
-        header=[*table.header, "published accuracy", f"published {'macro ' * macro}F1"],
-        rows=[[*row, published[row[0]]["accuracy"], published[row[0]]["f1"]] for row in table.rows],
-        intervals=[[*row, "", ""] for row in table.intervals],
-        notes=[*table.notes, f"Published: {published[whole.label]['source']}, on real pictures."],
-    )
+    f1, source = f"{'macro ' * macro}F1", f"Published: {published[whole.label]['source']}, on real pictures."
+    shares = {label: float(row["f1"]) / 100 for label, row in published.items()}
+    return [
+        replace(
+            scores,
+            header=[*scores.header, "published accuracy", f"published {f1}"],
+            rows=[[*row, published[row[0]]["accuracy"], published[row[0]]["f1"]] for row in scores.rows],
+            intervals=[[*row, "", ""] for row in scores.intervals],
+            notes=[*scores.notes, source],
+        ),
+        replace(
+            changes,
+            header=[*changes.header, f"published change in {f1}"],
+            rows=[[*row, in_points(shares[row[0]] - shares[whole.label])] for row in changes.rows],
+            notes=[*changes.notes, source],
+        ),
+    ]
 
 
 def ablation_table(results: Sequence[Result], metrics: Sequence[str]) -> Table:

@@ -22,6 +22,8 @@ from sarcasm_pipeline.runs.audits import Audit
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.results import Result, Study
 
+_FIRST_NAMED = "Each table compares with the head that its command named first. For `sarc reproduce` that is mmmoe."
+
 Part = str | summary.Sentence | Table | plots.Plot | Mistakes | Findings
 
 
@@ -40,19 +42,20 @@ def build_sections(studies: Sequence[Study], audits: Sequence[Audit]) -> list[Se
     comparisons, ablations, sweeps = (distinct_studies(studies, kind) for kind in ("comparison", "ablation", "sweep"))
     tables = [results_table(group, notes=lead_notes(lead)) for group, lead in zip(groups, leads, strict=True)]
     published = [table for group in groups if (table := beside_published(group))]
+    differences = [differences_table(study.results) for study in comparisons]
     sweep_leads = [lead_of(sweep_points(study), sources.predictions) for study in sweeps]
     predictions = list(_predictions(groups, sources))
     parts: dict[str, Sequence[Part]] = {
         "Summary": [
             *summary.outdated_summary([*old_studies, *old_audits]),
             *summary.results_summary(groups, leads),
-            *summary.published_summary(results if published else []),
+            *summary.published_summary(groups),
             *summary.ablations_summary(ablations),
             *summary.sweeps_summary(sweeps, sweep_leads),
             *summary.audits_summary(audits),
         ],
         "Results": [*([overview_table(results)] if len(groups) > 1 else []), *tables],
-        "Differences": [differences_table(study.results) for study in comparisons],
+        "Differences": [_FIRST_NAMED, *differences] if differences else [],
         "Published": [*published, SOURCES] if published else [],
         "Ablations": [part for study in ablations for part in _ablation(study, sources)],
         "Sweeps": list(_sweeps(sweeps, sweep_leads)),
@@ -76,8 +79,7 @@ def _predictions(groups: Sequence[Sequence[Result]], sources: Sources) -> Iterat
 
 
 def _ablation(study: Study, sources: Sources) -> Iterator[Part]:
-    yield ablation_beside_published(study.results)
-    yield replace(table := differences_table(study.results), title=f"Ablation, {table.title}")
+    yield from ablation_beside_published(study.results)
     yield plots.ablation_differences(study.results[1:])
     yield from (plots.feature_maps(*found) for found in _predictions([study.results], sources))
 

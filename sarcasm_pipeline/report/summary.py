@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from sarcasm_pipeline.core.protocols import PROTOCOLS, protocol_title
-from sarcasm_pipeline.core.views import View
+from sarcasm_pipeline.core.protocols import protocol_title
 from sarcasm_pipeline.core.wording import in_a_line, in_points
-from sarcasm_pipeline.report.conditions import inputs_of, leaks, posts_of, unequal_encoders, warnings_of
+from sarcasm_pipeline.report.conditions import inputs_of, leaks, posts_of, unequal_inputs, warnings_of
+from sarcasm_pipeline.report.published import published_accuracy, why_they_differ
 from sarcasm_pipeline.report.ranking import Lead
 from sarcasm_pipeline.report.selection import Outdated
 from sarcasm_pipeline.report.sweeps import sweep_choice, sweep_title
@@ -53,17 +53,29 @@ def results_summary(groups: Sequence[Sequence[Result]], leads: Sequence[Lead | N
     leaders = [best_of(group)[0] for group in groups]
     yield from map(Sentence, dict.fromkeys(f"The inputs of {one.label}: {inputs_of([one])}." for one in leaders))
     results = [result for group in groups for result in group]
-    yield from map(Sentence, unequal_encoders(results))
-    yield from (Sentence(leak, warning=True) for leak in leaks(results, name_protocols=True))
+    yield from (Sentence(note, warning=True) for note in (*unequal_inputs(results), *leaks(results, True)))
     yield from (Sentence(f"{names}: {warning}", warning=True) for warning, names in warnings_of(leaders).items())
 
 
-def published_summary(results: Sequence[Result]) -> Iterator[Sentence]:
-    if any(result.image_source == View.TAGS and result.protocol in PROTOCOLS for result in results):
+def published_summary(groups: Sequence[Sequence[Result]]) -> Iterator[Sentence]:
+    """How the papers' own heads fare. Each group is ranked."""
+    gaps: dict[str, list[str]] = {}
+    places: dict[str, list[str]] = {}
+    compared = []
+    for group in groups:
+        for place, result in enumerate(group, 1):
+            if (published := published_accuracy(result)) is not None and not result.sample:
+                gap = 100 * (result.mean("accuracy") - published)
+                gaps.setdefault(result.label, []).append(f"{gap:+z.1f} on {result.protocol}")
+                places.setdefault(result.label, []).append(f"{place} of {len(group)}")
+                compared.append(result)
+    for label in gaps:
+        ranks = f" By macro F1, it ranks {', '.join(places[label])}."
+        alone = set(places[label]) == {"1 of 1"}
         yield Sentence(
-            "The papers' figures, in the section Published, rest on real pictures. Scores on image tags can neither "
-            "confirm nor refute them."
+            f"Against its paper, {label}'s accuracy in points is {', '.join(gaps[label])}.{ranks * (not alone)}"
         )
+    yield from (Sentence(note, warning=True) for note in why_they_differ(compared))
 
 
 def ablations_summary(studies: Sequence[Study]) -> Iterator[Sentence]:
@@ -71,14 +83,13 @@ def ablations_summary(studies: Sequence[Study]) -> Iterator[Sentence]:
     for study in studies:
         whole, *rows = study.results
         clear = {row.label: change.mean for row in rows if (change := row.differences["macro_f1"]).holds}
-        ways = {
-            way: [f"{row} ({in_points(by)})" for row, by in clear.items() if by * sign > 0]
-            for way, sign in (("lower", -1), ("higher", 1))
-        }
-        found = "; ".join(f"these score {way}: {in_a_line(names)}" for way, names in ways.items() if names)
-        unsure |= bool(clear) and len(whole.runs) == 1
         which = f"Of {len(rows)} ablations of {whole.label} under {whole.protocol}"
-        yield Sentence(f"{which}, {found or 'none makes a difference that holds'}.")
+        if not clear:
+            yield Sentence(f"{which}, none makes a difference that holds.")
+            continue
+        unsure |= (one_seed := len(whole.runs) == 1)
+        changes = in_a_line([f"{row} ({in_points(by)})" for row, by in clear.items()])
+        yield Sentence(f"{which}, these change macro F1 {'for this seed' if one_seed else 'reliably'}: {changes}.")
     if unsure:
         yield Sentence(ONE_SEED)
 

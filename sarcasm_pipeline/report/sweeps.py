@@ -6,6 +6,7 @@ from dataclasses import replace
 from sarcasm_pipeline.core.protocols import protocol_title
 from sarcasm_pipeline.core.wording import describe, in_a_line
 from sarcasm_pipeline.report.conditions import dates, posts_of
+from sarcasm_pipeline.report.published import published_settings
 from sarcasm_pipeline.report.ranking import RULE, Lead
 from sarcasm_pipeline.report.tables import (
     METRIC_TITLES,
@@ -44,7 +45,10 @@ def sweep_tables(study: Study, notes: Sequence[str] = ()) -> list[Table]:
     tie = len(best_of(points)) > 1
     notes = [sweep_choice(study), *([] if tie else notes)]
     if points[0].protocol != study.results[-1].protocol:
-        notes.append(f"These are the validation posts of {points[0].protocol}, on which it trains.")
+        trained, tested = points[0].protocol, study.results[-1].protocol
+        notes.append(f"{tested} trains on {trained}, so these are the validation posts of {trained}.")
+    if published := published_settings(points[0], study.varied):
+        notes.append(f"The head's paper chose {published}.")
     table = scores_table(f"{title}, {posts_of(points[0])}", ranked(points), list(METRIC_TITLES), notes)
     tables = [table]
     if test := [result for result in study.results if result.split == "test"]:
@@ -62,16 +66,17 @@ def sweeps_overview(studies: Sequence[Study], leads: Sequence[Lead | None]) -> T
         scored = [points[0], points[-1], last if last.split == "test" else None]
         figures = [percent(one, "macro_f1") if one else "" for one in scored]
         holds = holds_in_words(lead.holds, lead.seeds) if lead else ""
-        rows.append([f"{_head(study)}, {last.protocol}", chosen, holds, *figures])
-        intervals.append(["", "", "", *(span(one.interval("macro_f1")) if one else "" for one in scored)])
-    header = ["head", "chosen", "its lead holds", "validation, chosen", "validation, worst", "test, chosen"]
+        published = published_settings(points[0], study.varied)
+        rows.append([f"{_head(study)}, {last.protocol}", chosen, holds, published, *figures])
+        intervals.append(["", "", "", "", *(span(one.interval("macro_f1")) if one else "" for one in scored)])
+    header = ["head", "chosen", "its lead holds", "in its paper", "validation, chosen", "validation, worst", "test"]
     notes = [
         "Macro F1 in percent, with its 95% interval. The lead is over the second-best setting, on validation posts. "
-        "Each sweep's own table gives its seeds and inputs.",
+        "Only the chosen setting is tested. Each sweep's own table gives its seeds and inputs.",
         RULE,
         *dates([result for study in studies for result in study.results]),
     ]
-    return Table("What the sweeps chose", header, rows, notes, range(3, 6), intervals)
+    return Table("What the sweeps chose", header, rows, notes, range(4, 7), intervals)
 
 
 def _head(study: Study) -> str:

@@ -6,7 +6,7 @@ from typing import Self
 
 from sarcasm_pipeline.core.protocols import PROTOCOLS, protocol_title
 from sarcasm_pipeline.core.wording import in_points
-from sarcasm_pipeline.report.conditions import conditions, dates, posts_of, unequal_encoders
+from sarcasm_pipeline.report.conditions import conditions, dates, posts_of, unequal_inputs
 from sarcasm_pipeline.runs.results import SIGNIFICANCE, Result
 
 METRIC_TITLES = {
@@ -113,7 +113,7 @@ def differences_table(results: Sequence[Result]) -> Table:
         header += ["in AUC", "its 95% interval"]
         rows = [[*row, *_difference(result, "auc")] for row, result in zip(rows, compared, strict=True)]
     title = f"{protocol_title(results[0].protocol)}: macro F1 against {compared[0].against}"
-    return Table(title, header, rows, [f"In points. {rule}", *unequal_encoders(results), *dates(results)])
+    return Table(title, header, rows, [f"In points. {rule}", *unequal_inputs(results), *dates(results)])
 
 
 def overview_table(results: Sequence[Result]) -> Table:

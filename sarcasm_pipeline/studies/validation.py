@@ -7,8 +7,8 @@ from sarcasm_pipeline.metrics.intervals import few_posts_warnings, intervals
 from sarcasm_pipeline.runs.folder import Run
 
 OPTIMISTIC = (
-    "Validation scores are optimistic, since the epoch and the threshold were chosen on the same posts. "
-    "For a fair score use the test posts, with `sarc eval`; if those are few, add `--folds 5`."
+    "Validation scores are optimistic, since training chose its epoch and its calibration on the same posts. "
+    "Only the test posts give a fair score, as in `sarc eval`; if those are few, add `--folds 5`."
 )
 
 

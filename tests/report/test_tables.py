@@ -13,13 +13,18 @@ import pytest
 from sarcasm_pipeline.heads.registry import HEADS
 from sarcasm_pipeline.metrics import decide, measure
 from sarcasm_pipeline.metrics.intervals import intervals
-from sarcasm_pipeline.report.conditions import conditions, inputs_of, leaks, unequal_encoders
+from sarcasm_pipeline.report.conditions import conditions, inputs_of, leaks, unequal_inputs
 from sarcasm_pipeline.report.exports import to_csv, to_markdown
 from sarcasm_pipeline.report.latex import to_latex
 from sarcasm_pipeline.report.mistakes import confident_mistakes
-from sarcasm_pipeline.report.published import ablation_notes
+from sarcasm_pipeline.report.published import (
+    ablation_beside_published,
+    ablation_notes,
+    beside_published,
+    published_settings,
+)
 from sarcasm_pipeline.report.ranking import lead_of
-from sarcasm_pipeline.report.summary import ablations_summary, results_summary, sweeps_summary
+from sarcasm_pipeline.report.summary import ablations_summary, published_summary, results_summary, sweeps_summary
 from sarcasm_pipeline.report.sweeps import sweep_tables, sweeps_overview
 from sarcasm_pipeline.report.tables import Table, differences_table, results_table
 from sarcasm_pipeline.runs.predictions import Predictions, write_predictions
@@ -87,7 +92,7 @@ def test_an_ablation_is_named_only_if_its_difference_holds():
     }
     rows = [replace(result("a", label=row), differences={"macro_f1": Difference(*of)}) for row, of in changes.items()]
     (sentence,) = ablations_summary([Study("ablation", [result("a", slice(1), slice(2)), *rows])])
-    assert sentence.text.endswith("these score lower: worse (-2.00); these score higher: better (+2.00).")
+    assert sentence.text.endswith("these change macro F1 reliably: worse (-2.00), better (+2.00).")
 
 
 def test_a_table_of_differences_says_which_hold_and_rounds_no_end_to_zero():
@@ -114,11 +119,12 @@ def test_the_summary_calls_a_head_the_best_only_if_its_lead_holds():
 
 def test_an_encoder_that_not_every_head_reads_is_named():
     heads = [result(head, slice(1)) for head in ("linear", "mmmoe", "rclmufn")]
-    assert unequal_encoders(heads) == []
+    assert unequal_inputs(heads) == []
     second = [replace(one, encoders={"text": "bert", "aux_text": "e5"}) for one in heads]
-    assert "e5 is read only by rclmufn. So a difference" in " ".join(conditions([*heads[:2], second[2]]))
-    assert "e5 is not read by linear." in unequal_encoders([heads[0], *second[1:]])[0]
-    assert unequal_encoders([heads[0], replace(second[1], protocol="others")]) == []
+    assert "only rclmufn reads e5. So a difference" in " ".join(conditions([*heads[:2], second[2]]))
+    assert "linear does not read e5." in unequal_inputs([heads[0], *second[1:]])[0]
+    assert "only a reads token features" in unequal_inputs([*heads, replace(result("a"), features="tokens")])[0]
+    assert unequal_inputs([heads[0], replace(second[1], protocol="others")]) == []
 
 
 def test_a_leak_is_told_once_and_only_of_the_models_that_have_it():
@@ -126,7 +132,7 @@ def test_a_leak_is_told_once_and_only_of_the_models_that_have_it():
         return replace(result(head), seen_in_training=count, protocol=protocol)
 
     assert leaks([seen("a", 3), seen("b", 3), seen("a", 1, "mmsd2"), seen("b", 1, "mmsd2")], True) == [
-        "Leak: every model was trained or validated on test posts, which flatters the scores: "
+        "Leak: every model was trained or validated on copies of some test posts, which can flatter a score: "
         "3 of 200 under mmsd, 1 of 200 under mmsd2."
     ]
     assert leaks([seen("a", 3), seen("b", 0), seen("c", 3), seen("d", 9)], False) == [
@@ -143,12 +149,35 @@ def test_sweeps_are_summed_up_with_how_surely_each_chose():
     clear = swept(slice(10), slice(60), slice(40), test=[slice(20)])
     studies, leads = zip(clear, swept(slice(10), slice(12)), swept(slice(10), slice(10)), strict=True)
     assert [row[1:] for row in sweeps_overview(studies, leads).rows] == [
-        ["lr=0", "for this seed", "95.00", "70.00", "90.00"],
-        ["lr=0", "no", "95.00", "94.00", ""],
-        ["a tie", "no", "95.00", "95.00", ""],
+        ["lr=0", "for this seed", "", "95.00", "70.00", "90.00"],
+        ["lr=0", "no", "", "95.00", "94.00", ""],
+        ["a tie", "no", "", "95.00", "95.00", ""],
     ]
     assert ["does not hold" in one.text for one in sweeps_summary(studies, leads)] == [False, True, False]
     assert next(sweeps_summary(studies * 2, leads * 2)).text.startswith("Of 6 sweeps, 2 found a setting")
+
+
+def test_a_papers_head_is_set_against_its_paper_with_why_they_differ():
+    group = [result(head, slice(wrong)) for head, wrong in (("textcnn", 20), ("mmmoe", 40))]
+    group = [replace(one, protocol="mmsd3", image_source="tags") for one in group]
+    standing, caveat = published_summary([group])
+    assert standing.text.endswith("mmmoe's accuracy in points is -1.6 on mmsd3. By macro F1, it ranks 2 of 2.")
+    assert "image tags" in caveat.text and "smaller heads" in caveat.text
+    assert len(list(published_summary([[replace(group[1], preset="paper", image_source="pixels")]]))) == 1
+    assert not list(published_summary([[result("mmmoe", slice(1))]]))
+    latex = to_latex(beside_published(group), "published")
+    assert "MM-MoE (sarc) & 80.00" in latex and "MM-MoE & 81.61" in latex
+
+    change = {"macro_f1": Difference(0, -0.01, 0.01, None)}
+    ablation = [group[1], replace(group[1], label="w/o All Cross", differences=change, against="mmmoe")]
+    assert ablation_beside_published(ablation)[1].rows[0][-1] == "-9.25"
+    assert [
+        published_settings(replace(result("rclmufn"), protocol=on), ["alpha"]) for on in ("mmsd", "mmsd2", "x")
+    ] == [
+        "α = 0.9",
+        "α = 0.6",
+        "",
+    ]
 
 
 def test_a_tuned_encoder_is_not_called_frozen():

@@ -239,7 +239,7 @@ def _by_cache(results: "Sequence[Result]") -> Reply:
 
 
 def _results(results: "Sequence[Result]", ablation: bool = False) -> Reply:
-    from sarcasm_pipeline.report.conditions import by_protocol
+    from sarcasm_pipeline.report.comparability import by_protocol
     from sarcasm_pipeline.report.published import ablation_table
     from sarcasm_pipeline.report.ranking import lead_notes, lead_of
     from sarcasm_pipeline.report.tables import METRIC_TITLES, differences_table, overview_table, results_table

@@ -1,11 +1,11 @@
 """What a reader must know to judge a table's figures."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 
 from sarcasm_pipeline.core.views import View
-from sarcasm_pipeline.core.wording import in_a_line
 from sarcasm_pipeline.metrics import THRESHOLD
+from sarcasm_pipeline.report.comparability import leaks, repeated_texts, unequal_inputs
 from sarcasm_pipeline.runs.results import Result, describe_support
 
 _IMAGE_SOURCES = {
@@ -13,14 +13,6 @@ _IMAGE_SOURCES = {
     "pixels": "pictures",
     "pixels+tags": "pictures and image tags",
 }
-
-
-def by_protocol(results: Sequence[Result]) -> list[list[Result]]:
-    """Results that may share a table. Those of other posts, such as a sample, stand apart."""
-    groups: dict[tuple[str, str], list[Result]] = {}
-    for result in results:
-        groups.setdefault((result.protocol, result.data_digest), []).append(result)
-    return list(groups.values())
 
 
 def posts_of(result: Result) -> str:
@@ -68,52 +60,9 @@ def conditions(results: Sequence[Result]) -> list[str]:
             alone = len({run.threshold for one in results for run in one.runs}) == 1 and not result.folds
             threshold = f"probability {result.threshold:.3g}" if alone else "each run's own threshold"
             notes.append(f"Sarcastic from {threshold}, as set in training.")
-    notes += leaks(results, several)
-    blind = [result for result in results if result.repeated_texts and result.image_source == "none"]
-    if repeated := {result.protocol: f"{result.repeated_texts:,} posts" for result in blind}:
-        notes.append(
-            f"{_each(repeated, several)} repeat the text of another post in train or valid, without being its copy. "
-            "A head that reads only text cannot tell them apart."
-        )
+    notes += [*leaks(results), *repeated_texts(results)]
     notes += [f"Warning{f' ({names})' * several}: {warning}" for warning, names in warnings_of(results).items()]
     return list(dict.fromkeys(notes))
-
-
-def unequal_inputs(results: Sequence[Result]) -> list[str]:
-    """Where the heads on the same posts read different features, more than the heads is being compared."""
-    facts = []
-    for group in by_protocol(results):
-        reads = {
-            one.label: [*one.encoders.values(), *["token features"] * (one.features == "tokens")]
-            for one in sorted(group, key=lambda one: one.label)
-        }
-        for source in sorted({source for own in reads.values() for source in own}):
-            readers = [label for label, own in reads.items() if source in own]
-            if len(others := [label for label in reads if label not in readers]) >= len(readers):
-                facts.append(f"only {in_a_line(readers, 5)} {'read' if readers[1:] else 'reads'} {source}")
-            elif others:
-                facts.append(f"{in_a_line(others, 5)} {'do' if others[1:] else 'does'} not read {source}")
-    caveat = "So a difference may come from the inputs, and not from a head."
-    return [f"The inputs differ: {'; '.join(dict.fromkeys(facts))}. {caveat}"] * bool(facts)
-
-
-def leaks(results: Sequence[Result], name_protocols: bool) -> list[str]:
-    """Models that have learnt from as many of the scored posts share a sentence."""
-    found: dict[str, dict[str, str]] = {}
-    for group in by_protocol(results):
-        first = group[0]
-        for seen in sorted({one.seen_in_training for one in group} - {0}):
-            alike = [one.label for one in group if one.seen_in_training == seen]
-            who = f"{in_a_line(alike, 5)} {'were' if alike[1:] else 'was'}"
-            counts = found.setdefault("every model was" if len(alike) == len(group) > 1 else who, {})
-            where = first.protocol + " (a sample)" * first.sample
-            counts[where] = f"{seen:,} of {first.posts:,}" if name_protocols else f"{seen:,} of these posts"
-    some = "copies of some test posts, which can flatter a score: " * name_protocols
-    return [f"Leak: {who} trained or validated on {some}{_each(of, name_protocols)}." for who, of in found.items()]
-
-
-def _each(counts: Mapping[str, str], name_protocols: bool) -> str:
-    return ", ".join(count + f" under {protocol}" * name_protocols for protocol, count in counts.items())
 
 
 def warnings_of(results: Sequence[Result]) -> dict[str, str]:

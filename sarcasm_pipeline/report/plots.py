@@ -147,8 +147,10 @@ def ablation_differences(results: Sequence[Result]) -> Plot:
 
 def sweep_curve(results: Sequence[Result], varied: Sequence[str]) -> Plot:
     """A curve over the values of one setting; for a grid or many values, a row for each of the best."""
-    seeds = ", and the thin one its standard deviation over seeds" * bool(results[0].runs[1:])
-    plot = Plot(f"Validation macro F1. The pale bar is its 95% interval over posts{seeds}.", width=_WIDE)
+    caption = "Validation macro F1."
+    caption += " A pale bar is the 95% interval over posts." * bool(results[0].interval("macro_f1"))
+    caption += " A thin bar is the standard deviation over seeds." * bool(results[0].runs[1:])
+    plot = Plot(caption, width=_WIDE)
     curve = len(varied) == 1 and len(results) <= _MOST_ON_AN_AXIS
     shown = results if curve else ranked(results)[:_MOST_ROWS]
     means = [100 * result.mean("macro_f1") for result in shown]

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from importlib.resources import files
 
-from sarcasm_pipeline.core.protocols import protocol_title
+from sarcasm_pipeline.core.protocols import PROTOCOLS, protocol_title
 from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.core.wording import assignments, in_points
+from sarcasm_pipeline.data.sources import PUBLISHED_COUNTS
 from sarcasm_pipeline.report.conditions import conditions, inputs_of, posts_of
 from sarcasm_pipeline.report.tables import Table, differences_table, percent, scores_table, span
 from sarcasm_pipeline.runs.results import Result
@@ -51,16 +52,20 @@ def beside_published(results: Sequence[Result]) -> Table | None:
 def why_they_differ(results: Sequence[Result]) -> list[str]:
     """Of results on the benchmarks."""
     causes = {
+        "other test posts than the papers'": not all(map(_on_published_posts, results)),
         "image tags in place of pictures": any(one.image_source == View.TAGS for one in results),
-        "smaller heads than those of `--preset paper`": any(one.preset != "paper" for one in results),
+        "other encoders than CLIP": any("clip" not in " ".join(one.encoders.values()).casefold() for one in results),
+        "other settings than those of `--preset paper`": any(one.preset != "paper" or one.overrides for one in results),
     }
     if not (found := [cause for cause, present in causes.items() if present]):
         return []
-    return [f"Results here rest on {' and on '.join(found)}. A gap to a published figure does not refute that figure."]
+    return [f"A gap to a published figure does not refute it, since results here rest on: {'; '.join(found)}."]
 
 
 def published_accuracy(result: Result) -> float | None:
-    """As a share, if the result's head is one of the two papers' own."""
+    """As a share, if the result is of one of the two papers' own heads, unchanged, on a benchmark's test posts."""
+    if result.overrides or not _on_published_posts(result):
+        return None
     papers = {row["head"] for row in _read("published_ablations.csv")}
     rows = (row for row in _read("published.csv") if (row["head"], row["protocol"]) == (result.head, result.protocol))
     return next((float(row["accuracy"]) / 100 for row in rows if result.head in papers), None)
@@ -88,6 +93,9 @@ def ablation_beside_published(results: Sequence[Result]) -> list[Table]:
     macro = any(row["head"] == whole.head and row["f1_kind"].startswith("macro") for row in _read("published.csv"))
     f1, source = f"{'macro ' * macro}F1", f"Published: {published[whole.label]['source']}, on real pictures."
     shares = {label: float(row["f1"]) / 100 for label, row in published.items()}
+    if not macro:  # Like beside like
+        own = {row.label: in_points(row.mean("f1") - whole.mean("f1")) for row in results}
+        changes = replace(changes, header=[*changes.header, "in F1"], rows=[[*r, own[r[0]]] for r in changes.rows])
     return [
         replace(
             scores,
@@ -121,6 +129,14 @@ def ablation_notes(results: Sequence[Result]) -> list[str]:
         changes = assignments({key: value for key, value in row.overrides.items() if whole.overrides.get(key) != value})
         notes.append(f"{row.label}: {meanings.get(row.label) or ', '.join(changes)}")
     return notes
+
+
+def _on_published_posts(result: Result) -> bool:
+    """A sample is not, and nor is a user's file that only has a benchmark's name."""
+    if result.protocol not in PROTOCOLS:
+        return False
+    *_, test = PUBLISHED_COUNTS[PROTOCOLS[result.protocol][1]]
+    return (result.posts, result.sarcastic or test[1]) == test  # Earlier releases did not count the sarcastic posts.
 
 
 def _read(name: str) -> list[dict[str, str]]:

@@ -10,7 +10,8 @@ import numpy as np
 from sarcasm_pipeline.core.protocols import protocol_title
 from sarcasm_pipeline.report import plots, summary
 from sarcasm_pipeline.report.audits import Findings, audit_parts
-from sarcasm_pipeline.report.conditions import by_protocol, inputs_of
+from sarcasm_pipeline.report.comparability import by_protocol
+from sarcasm_pipeline.report.conditions import inputs_of
 from sarcasm_pipeline.report.mistakes import Mistakes, confident_mistakes
 from sarcasm_pipeline.report.published import SOURCES, ablation_beside_published, beside_published
 from sarcasm_pipeline.report.ranking import Lead, lead_notes, lead_of

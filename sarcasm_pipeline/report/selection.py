@@ -48,22 +48,22 @@ def current_studies(studies: Sequence[Study], sources: Sources) -> tuple[list[St
 def _newest(studies: Sequence[Study]) -> tuple[list[Study], list[tuple[str, Result]]]:
     """A later result can show that the posts, or the code or training posts of a head, have changed."""
 
-    def posts_of(result: Result) -> tuple[str, ...]:
+    def posts_key(result: Result) -> tuple[str, ...]:
         return result.protocol, result.cache, result.split
 
-    def recipe_of(result: Result) -> tuple[str, ...]:
+    def recipe_key(result: Result) -> tuple[str, ...]:
         return result.protocol, result.cache, _name(result), _condition(result)
 
     everything = [result for study in studies for result in study.results]
-    newest_posts = {posts_of(result): result.data_digest for result in everything}
-    newest_recipe = {recipe_of(result): result.recipe_digest for result in everything}
+    newest_posts = {posts_key(result): result.data_digest for result in everything}
+    newest_recipe = {recipe_key(result): result.recipe_digest for result in everything}
     kept, outdated = [], []
     for study in studies:
         stale = [
             result
             for result in study.results
             if (result.data_digest, result.recipe_digest)
-            != (newest_posts[posts_of(result)], newest_recipe[recipe_of(result)])
+            != (newest_posts[posts_key(result)], newest_recipe[recipe_key(result)])
         ]
         outdated += [(study.kind, result) for result in stale]
         if not stale:

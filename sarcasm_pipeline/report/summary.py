@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from sarcasm_pipeline.core.protocols import protocol_title
 from sarcasm_pipeline.core.wording import in_a_line, in_points
-from sarcasm_pipeline.report.conditions import inputs_of, leaks, posts_of, unequal_inputs, warnings_of
+from sarcasm_pipeline.report.comparability import leaks, unequal_inputs
+from sarcasm_pipeline.report.conditions import inputs_of, posts_of, warnings_of
 from sarcasm_pipeline.report.published import published_accuracy, why_they_differ
 from sarcasm_pipeline.report.ranking import Lead
 from sarcasm_pipeline.report.selection import Outdated
@@ -45,16 +46,22 @@ def results_summary(groups: Sequence[Sequence[Result]], leads: Sequence[Lead | N
             continue
         if interval := first.interval("macro_f1"):
             score += f" (95% interval: {100 * interval[0]:.1f} to {100 * interval[1]:.1f})"
-        claim = f"is the best of {len(group)} heads" if group[1:] else "is the only head scored"
-        if lead and not lead.holds:
-            claim = f"has the highest score of {len(group)} heads, but no clear lead"
         text = f"Its macro F1 is {score}, on {posts}. {lead.in_words('It') if lead else ''}"
-        yield Sentence(text.strip(), answer=f"On {where}, {first.label} {claim}.")
+        yield Sentence(text.strip(), answer=f"On {where}, {first.label} {_claim(len(group), lead)}.")
     leaders = [best_of(group)[0] for group in groups]
     yield from map(Sentence, dict.fromkeys(f"The inputs of {one.label}: {inputs_of([one])}." for one in leaders))
     results = [result for group in groups for result in group]
-    yield from (Sentence(note, warning=True) for note in (*unequal_inputs(results), *leaks(results, True)))
+    yield from (Sentence(note, warning=True) for note in (*unequal_inputs(results), *leaks(results)))
     yield from (Sentence(f"{names}: {warning}", warning=True) for warning, names in warnings_of(leaders).items())
+
+
+def _claim(heads: int, lead: Lead | None) -> str:
+    if heads == 1:
+        return "is the only head scored"
+    if lead and lead.holds:
+        return f"is the best of {heads} heads" + ", for this seed" * (lead.seeds < 2)
+    doubt = "no clear lead" if lead else "its lead cannot be checked without the predictions"
+    return f"has the highest score of {heads} heads, but {doubt}"
 
 
 def published_summary(groups: Sequence[Sequence[Result]]) -> Iterator[Sentence]:
@@ -64,7 +71,7 @@ def published_summary(groups: Sequence[Sequence[Result]]) -> Iterator[Sentence]:
     compared = []
     for group in groups:
         for place, result in enumerate(group, 1):
-            if (published := published_accuracy(result)) is not None and not result.sample:
+            if (published := published_accuracy(result)) is not None:
                 gap = 100 * (result.mean("accuracy") - published)
                 gaps.setdefault(result.label, []).append(f"{gap:+z.1f} on {result.protocol}")
                 places.setdefault(result.label, []).append(f"{place} of {len(group)}")
@@ -100,11 +107,14 @@ def sweeps_summary(studies: Sequence[Study], leads: Sequence[Lead | None]) -> It
             unclear = " Its lead over the second does not hold." * bool(lead and not lead.holds and not lead.tied)
             yield Sentence(f"{sweep_title(study)}. {sweep_choice(study)}{unclear}")
     else:
-        held = sum(lead.holds for lead in leads if lead)
-        yield Sentence(
-            f"Of {len(studies)} sweeps, {held or 'none'} found a setting whose lead over the second holds. "
-            "The section Sweeps opens with what each chose."
-        )
+        held = [lead.seeds for lead in leads if lead and lead.holds]
+        checked = sum(lead is not None for lead in leads)
+        text = f"There are {len(studies)} sweeps, and the section Sweeps opens with what each chose."
+        if checked:
+            text += f" The best setting's lead over the second holds in {len(held) or 'none'} of "
+            text += "them" if checked == len(studies) else f"the {checked} that could be checked"
+            text += f", in {held.count(1)} for one seed only." if 1 in held else "."
+        yield Sentence(text)
 
 
 def audits_summary(audits: Sequence[Audit]) -> Iterator[Sentence]:

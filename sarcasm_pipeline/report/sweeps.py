@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from sarcasm_pipeline.core.protocols import protocol_title
 from sarcasm_pipeline.core.wording import describe, in_a_line
-from sarcasm_pipeline.report.conditions import dates, posts_of
+from sarcasm_pipeline.report.conditions import dates, inputs_of, posts_of
 from sarcasm_pipeline.report.published import published_settings
 from sarcasm_pipeline.report.ranking import RULE, Lead
 from sarcasm_pipeline.report.tables import (
@@ -60,14 +60,16 @@ def sweep_tables(study: Study, notes: Sequence[str] = ()) -> list[Table]:
 def sweeps_overview(studies: Sequence[Study], leads: Sequence[Lead | None]) -> Table:
     """`leads` are those of each sweep's best point over its second."""
     rows, intervals = [], []
+    several_inputs = len({(_head(study), inputs_of(study.results)) for study in studies}) > len({*map(_head, studies)})
     for study, lead in zip(studies, leads, strict=True):
         points, last = ranked(sweep_points(study)), study.results[-1]
-        chosen = "a tie" if best_of(points)[1:] else study.chosen or ""
+        chosen = f"a tie in {' and '.join(study.varied)}" if best_of(points)[1:] else study.chosen or ""
         scored = [points[0], points[-1], last if last.split == "test" else None]
         figures = [percent(one, "macro_f1") if one else "" for one in scored]
         holds = holds_in_words(lead.holds, lead.seeds) if lead else ""
         published = published_settings(points[0], study.varied)
-        rows.append([f"{_head(study)}, {last.protocol}", chosen, holds, published, *figures])
+        name = f"{_head(study)}, {last.protocol}" + f" [{inputs_of(points)}]" * several_inputs
+        rows.append([name, chosen, holds, published, *figures])
         intervals.append(["", "", "", "", *(span(one.interval("macro_f1")) if one else "" for one in scored)])
     header = ["head", "chosen", "its lead holds", "in its paper", "validation, chosen", "validation, worst", "test"]
     notes = [

@@ -6,7 +6,8 @@ from typing import Self
 
 from sarcasm_pipeline.core.protocols import PROTOCOLS, protocol_title
 from sarcasm_pipeline.core.wording import in_points
-from sarcasm_pipeline.report.conditions import conditions, dates, posts_of, unequal_inputs
+from sarcasm_pipeline.report.comparability import unequal_inputs
+from sarcasm_pipeline.report.conditions import conditions, dates, posts_of
 from sarcasm_pipeline.runs.results import SIGNIFICANCE, Result
 
 METRIC_TITLES = {
@@ -75,10 +76,10 @@ def scores_table(title: str, results: Sequence[Result], metrics: Sequence[str], 
     return Table(title, header, rows, notes, intervals=intervals, best=_best_cells(columns, metrics.index("macro_f1")))
 
 
-def results_table(results: Sequence[Result], title: str = "", notes: Sequence[str] = ()) -> Table:
+def results_table(results: Sequence[Result], notes: Sequence[str] = ()) -> Table:
     """Results of one protocol and split, the best macro F1 first."""
     first = results[0]
-    title = f"{title}{protocol_title(first.protocol)}, {posts_of(first)}"
+    title = f"{protocol_title(first.protocol)}, {posts_of(first)}"
     return scores_table(title, ranked(results), list(METRIC_TITLES), notes)
 
 
@@ -106,12 +107,12 @@ def differences_table(results: Sequence[Result]) -> Table:
         )
     else:
         rule += f". {ONE_SEED}"
-    header.append("holds")
-    verdicts = (holds_in_words(result.differences["macro_f1"].holds, len(result.runs)) for result in compared)
-    rows = [[*row, verdict] for row, verdict in zip(rows, verdicts, strict=True)]
     if all("auc" in result.differences for result in compared):
         header += ["in AUC", "its 95% interval"]
         rows = [[*row, *_difference(result, "auc")] for row, result in zip(rows, compared, strict=True)]
+    header.append("holds in macro F1")
+    verdicts = (holds_in_words(result.differences["macro_f1"].holds, len(result.runs)) for result in compared)
+    rows = [[*row, verdict] for row, verdict in zip(rows, verdicts, strict=True)]
     title = f"{protocol_title(results[0].protocol)}: macro F1 against {compared[0].against}"
     return Table(title, header, rows, [f"In points. {rule}", *unequal_inputs(results), *dates(results)])
 

@@ -7,7 +7,7 @@ from sarcasm_pipeline.metrics.intervals import few_posts_warnings, intervals
 from sarcasm_pipeline.runs.folder import Run
 
 OPTIMISTIC = (
-    "Validation scores are optimistic, since training chose its epoch and its calibration on the same posts. "
+    "Validation scores are optimistic, since training made its choices on the same posts. "
     "Only the test posts give a fair score, as in `sarc eval`; if those are few, add `--folds 5`."
 )
 

@@ -13,7 +13,8 @@ import pytest
 from sarcasm_pipeline.heads.registry import HEADS
 from sarcasm_pipeline.metrics import decide, measure
 from sarcasm_pipeline.metrics.intervals import intervals
-from sarcasm_pipeline.report.conditions import conditions, inputs_of, leaks, unequal_inputs
+from sarcasm_pipeline.report.comparability import leaks, unequal_inputs
+from sarcasm_pipeline.report.conditions import conditions, inputs_of
 from sarcasm_pipeline.report.exports import to_csv, to_markdown
 from sarcasm_pipeline.report.latex import to_latex
 from sarcasm_pipeline.report.mistakes import confident_mistakes
@@ -113,7 +114,8 @@ def test_the_summary_calls_a_head_the_best_only_if_its_lead_holds():
         return next(results_summary([group], [lead_of(group)])).answer
 
     first = result("rclmufn", slice(5, 21))
-    assert answer(first, result("linear", slice(60))) == "On posts, rclmufn is the best of 2 heads."
+    assert answer(first, result("linear", slice(60))) == "On posts, rclmufn is the best of 2 heads, for this seed."
+    assert "cannot be checked" in next(results_summary([[first, result("linear", slice(60))]], [None])).answer
     assert answer(first, result("mmmoe", slice(20))).endswith("has the highest score of 2 heads, but no clear lead.")
 
 
@@ -127,18 +129,38 @@ def test_an_encoder_that_not_every_head_reads_is_named():
     assert unequal_inputs([heads[0], replace(second[1], protocol="others")]) == []
 
 
+def test_a_side_that_is_read_in_another_way_is_named_but_not_a_side_that_is_left_out():
+    both = replace(result("a"), encoders={"text": "clip", "image": "clip"}, image_source="pixels")
+    other = replace(both, label="b")
+    assert unequal_inputs([both, replace(other, encoders={"text": "clip"}, image_source="none")]) == []
+    for change, what in [
+        ({"image_source": "tags"}, "image tags"),
+        ({"overrides": {"tune_blocks": 2}}, "tuned blocks"),
+        ({"encoders": {**both.encoders, "ocr": "clip"}}, "the words in pictures"),
+        ({"encoders": {**both.encoders, "context": "clip"}}, "the context"),
+    ]:
+        assert f"only b reads {what}" in unequal_inputs([both, replace(other, **change)])[0]
+
+
 def test_a_leak_is_told_once_and_only_of_the_models_that_have_it():
     def seen(head, count, protocol="mmsd"):
         return replace(result(head), seen_in_training=count, protocol=protocol)
 
-    assert leaks([seen("a", 3), seen("b", 3), seen("a", 1, "mmsd2"), seen("b", 1, "mmsd2")], True) == [
-        "Leak: every model was trained or validated on copies of some test posts, which can flatter a score: "
-        "3 of 200 under mmsd, 1 of 200 under mmsd2."
+    def told(*results):
+        return [
+            leak.replace("trained or validated on copies of test posts, which can flatter a score", "…")
+            for leak in leaks(results)
+        ]
+
+    assert told(seen("a", 3), seen("b", 3), seen("a", 1, "mmsd2"), seen("b", 1, "mmsd2")) == [
+        "Leak: every model was …: 3 of 200 under mmsd, 1 of 200 under mmsd2."
     ]
-    assert leaks([seen("a", 3), seen("b", 0), seen("c", 3), seen("d", 9)], False) == [
-        "Leak: a, c were trained or validated on 3 of these posts.",
-        "Leak: d was trained or validated on 9 of these posts.",
+    assert told(seen("a", 3), seen("b", 0), seen("c", 3), seen("d", 9)) == [
+        "Leak: a, c were …: 3 of 200.",
+        "Leak: d was …: 9 of 200.",
     ]
+    namesake = replace(seen("a", 4), cache="b/posts.h5", data_digest="others")
+    assert told(seen("a", 200), namesake) == ["Leak: a was …: 200 of 200 in posts.h5, 4 of 200 in b/posts.h5."]
 
 
 def test_sweeps_are_summed_up_with_how_surely_each_chose():
@@ -151,26 +173,37 @@ def test_sweeps_are_summed_up_with_how_surely_each_chose():
     assert [row[1:] for row in sweeps_overview(studies, leads).rows] == [
         ["lr=0", "for this seed", "", "95.00", "70.00", "90.00"],
         ["lr=0", "no", "", "95.00", "94.00", ""],
-        ["a tie", "no", "", "95.00", "95.00", ""],
+        ["a tie in lr", "no", "", "95.00", "95.00", ""],
     ]
     assert ["does not hold" in one.text for one in sweeps_summary(studies, leads)] == [False, True, False]
-    assert next(sweeps_summary(studies * 2, leads * 2)).text.startswith("Of 6 sweeps, 2 found a setting")
+    assert next(sweeps_summary(studies * 2, leads * 2)).text.endswith("in 2 of them, in 2 for one seed only.")
+    assert next(sweeps_summary(studies * 2, [None] * 5 + [leads[1]])).text.endswith(
+        "none of the 1 that could be checked."
+    )
+    assert "holds" not in next(sweeps_summary(studies * 2, [None] * 6)).text
 
 
 def test_a_papers_head_is_set_against_its_paper_with_why_they_differ():
     group = [result(head, slice(wrong)) for head, wrong in (("textcnn", 20), ("mmmoe", 40))]
-    group = [replace(one, protocol="mmsd3", image_source="tags") for one in group]
+    group = [replace(one, protocol="mmsd3", image_source="tags", posts=2409, sarcastic=1037) for one in group]
     standing, caveat = published_summary([group])
     assert standing.text.endswith("mmmoe's accuracy in points is -1.6 on mmsd3. By macro F1, it ranks 2 of 2.")
-    assert "image tags" in caveat.text and "smaller heads" in caveat.text
-    assert len(list(published_summary([[replace(group[1], preset="paper", image_source="pixels")]]))) == 1
-    assert not list(published_summary([[result("mmmoe", slice(1))]]))
+    assert all(cause in caveat.text for cause in ("image tags", "other encoders", "other settings"))
+    as_published = replace(group[1], preset="paper", image_source="pixels", encoders={"text": "clip-l14-336"})
+    assert len(list(published_summary([[as_published]]))) == 1
+    for change in ({"protocol": "posts"}, {"posts": 48}, {"overrides": {"gating": False}}):
+        assert not list(published_summary([[replace(as_published, **change)]]))
+    assert "other test posts" in beside_published([replace(as_published, posts=48)]).notes[0]
     latex = to_latex(beside_published(group), "published")
-    assert "MM-MoE (sarc) & 80.00" in latex and "MM-MoE & 81.61" in latex
+    assert "MM-MoE (sarc) & 80.00" in latex and "MM-MoE & 81.61" in latex and r"\begin{table*}" in latex
+    assert "Preset: fast." in latex
 
     change = {"macro_f1": Difference(0, -0.01, 0.01, None)}
     ablation = [group[1], replace(group[1], label="w/o All Cross", differences=change, against="mmmoe")]
     assert ablation_beside_published(ablation)[1].rows[0][-1] == "-9.25"
+    whole, row = (replace(result("rclmufn", slice(wrong)), protocol="mmsd2") for wrong in (20, 40))
+    changes = ablation_beside_published([whole, replace(row, label="w/o RCLM", differences=change)])[1]
+    assert (changes.header[-2:], changes.rows[0][-2:]) == (["in F1", "published change in F1"], ["-10.00", "-4.07"])
     assert [
         published_settings(replace(result("rclmufn"), protocol=on), ["alpha"]) for on in ("mmsd", "mmsd2", "x")
     ] == [

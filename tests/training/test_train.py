@@ -206,4 +206,4 @@ def test_scoring_a_run_on_its_own_training_posts_is_called_a_leak(train, rows, p
         sarc("extract", "--encoder", bert, "--data", path)
     train("run", head="text-only", cache="cache/posts.h5")
     assert "Leak" not in sarc("eval", "--run", "run", "--cache", "cache/posts.h5").stdout
-    assert "on 12 of these posts" in sarc("eval", "--run", "run", "--cache", "cache/swapped.h5").stdout
+    assert "flatter a score: 12 of " in sarc("eval", "--run", "run", "--cache", "cache/swapped.h5").stdout

@@ -23,7 +23,7 @@ function verdictOf(row, threshold) {
 function columnsOf({predictions, threshold, columns: keys}) {
   const scored = text => row => row.error ? "" : text(row), number = row => row.probability;
   const words = (title, text) => ({title, text, className: "post-text"});
-  const taken = [...OWN_KEYS, keys.text, keys.image];
+  const taken = [...OWN_KEYS, keys.id, keys.text, keys.image];
   const others = Object.keys(predictions[0] ?? {}).filter(key => !taken.includes(key)).map(key => {
     const text = row => asText(row[key]);
     const cells = predictions.map(text).filter(Boolean);

@@ -17,7 +17,7 @@ from sarcasm_pipeline.cli.output import Reply, command
 from sarcasm_pipeline.cli.reading import reading_flags
 from sarcasm_pipeline.core.posts import Post, clean_text
 from sarcasm_pipeline.core.progress import note
-from sarcasm_pipeline.core.wording import printable
+from sarcasm_pipeline.core.wording import printable, shortened
 
 if TYPE_CHECKING:
     from sarcasm_pipeline.data.columns import ReadingOptions
@@ -114,13 +114,13 @@ def predict(
     from sarcasm_pipeline.data.tables import open_table
     from sarcasm_pipeline.inference import files, rows
     from sarcasm_pipeline.inference.ensemble import Ensemble
-    from sarcasm_pipeline.inference.share import Scores
+    from sarcasm_pipeline.inference.share import ScoreTally
 
     file = open_table(data, reading, image_dir) if data else None
     if out:
         files.check_destination(out, file.path if file else None)
     as_json = click.get_current_context().params["as_json"]
-    choice, scores = choice.settled(), Scores()
+    choice, scores = choice.settled(), ScoreTally()
     predictions: Iterable[rows.Prediction] = []
     if file:
         inside = read_ocr(ocr, reading.encoding) if ocr else None
@@ -163,8 +163,7 @@ def _line(prediction: dict[str, Any]) -> str:
 
 
 def _start_of(text: object) -> str:
-    words = printable(" ".join(str(text).split()))
-    return words if len(words) <= _TEXT_SHOWN else f"{words[:_TEXT_SHOWN]}…"
+    return printable(shortened(" ".join(str(text).split()), _TEXT_SHOWN))
 
 
 def _picture_words(verdict: dict[str, Any]) -> str:

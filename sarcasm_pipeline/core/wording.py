@@ -56,10 +56,13 @@ def printable(text: str) -> str:
     return re.sub("[\x00-\x1f\x7f-\x9f\ud800-\udfff]", "\ufffd", text)
 
 
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[:most]}…"
+
+
 def quoted(value: object) -> str:
     """A cell or a name for a message: in quotes, cut short, and with what steers a terminal spelt out."""
-    text = str(value)
-    return repr(text if len(text) <= _QUOTED_CHARACTERS else f"{text[:_QUOTED_CHARACTERS]}…")
+    return repr(shortened(str(value), _QUOTED_CHARACTERS))
 
 
 def in_a_line(parts: Sequence[str], most: int = 20) -> str:

@@ -15,11 +15,12 @@ from typing import Any
 import numpy as np
 
 from sarcasm_pipeline.core.errors import DamagedError
+from sarcasm_pipeline.metrics import Z
 from sarcasm_pipeline.runs.folder import Run
+from sarcasm_pipeline.runs.seen import shared_validation
 
 _FEWEST_POSTS = 30
 _FEWEST_OF_A_CLASS = 20
-_Z = 1.96
 _LEAST_GAP = 3  # Between the classes' means, in standard errors
 _WIDEST = 0.5  # Within a wider interval, one figure would only mislead.
 _SHARES = np.linspace(0, 1, 10_001)
@@ -55,7 +56,7 @@ class Share:
 
 
 @dataclass
-class Scores:
+class ScoreTally:
     """All that the estimate needs of a file."""
 
     posts: int = 0
@@ -70,20 +71,19 @@ class Scores:
 
     def share(self, runs: Sequence[Path]) -> Share:
         try:
-            first, *others = seen = [Run(path).seen() for path in runs]
+            seen = [Run(path).seen() for path in runs]
         except DamagedError:  # Scoring does without that file.
             return Share(self.posts, reason="the run's record of its validation posts is missing or damaged")
         if any(Run(path).record().chosen for path in runs):
             reason = "the run's validation posts were picked in `sarc label`, whose page estimates it from random ones"
             return Share(self.posts, reason=reason)
-        if not all(np.array_equal(first.valid, other.valid) for other in others):
+        if not (shared := shared_validation(seen)):
             return Share(self.posts, reason="the runs have different validation posts")
-        probabilities = np.mean([one.valid_probabilities for one in seen], axis=0)
-        return estimate_share(self, first.valid_labels, probabilities, first.valid_corpora)
+        return estimate_share(self, *shared, seen[0].valid_corpora)
 
 
 def estimate_share(
-    scores: Scores, labels: np.ndarray, probabilities: np.ndarray, corpora: np.ndarray | None = None
+    scores: ScoreTally, labels: np.ndarray, probabilities: np.ndarray, corpora: np.ndarray | None = None
 ) -> Share:
     """The arrays have an entry for each validation post."""
     share, classes = Share(scores.posts, len(labels)), [probabilities[labels == label] for label in (0, 1)]
@@ -92,7 +92,7 @@ def estimate_share(
     if min(map(len, classes)) < _FEWEST_OF_A_CLASS:
         return replace(share, reason=f"the run has fewer than {_FEWEST_OF_A_CLASS} validation posts of a class")
     means, spreads = np.array([(of.mean(), of.var(ddof=1)) for of in classes]).T
-    errors, reach = np.diag(spreads / [*map(len, classes)]), _Z  # The covariance of the two means
+    errors, reach = np.diag(spreads / [*map(len, classes)]), Z  # The covariance of the two means
     if means[1] - means[0] <= _LEAST_GAP * np.sqrt(errors.trace()):
         return replace(share, reason="the model hardly tells its own validation posts apart")
     if corpora is not None and (count := len(each := _means_by_corpus(labels, probabilities, corpora))) > 1:
@@ -106,7 +106,7 @@ def estimate_share(
     mixes = np.stack([1 - _SHARES, _SHARES], axis=1)
     of_file = (mixes @ spreads + mixes.prod(axis=1) * gap**2) / scores.posts
     of_means = (mixes @ errors * mixes).sum(axis=1)
-    fitting = _SHARES[np.abs(estimate - _SHARES) * gap <= np.sqrt(_Z**2 * of_file + reach**2 * of_means)]
+    fitting = _SHARES[np.abs(estimate - _SHARES) * gap <= np.sqrt(Z**2 * of_file + reach**2 * of_means)]
     if not fitting.size:
         side = "lower than its sincere" if estimate < 0.5 else "higher than its sarcastic"
         return replace(share, reason=f"the model scores these posts even {side} validation posts")

@@ -1,7 +1,6 @@
 """The labelling page's routes, which only the page itself may use."""
 
 import io
-import json
 import secrets
 from collections.abc import Awaitable, Callable
 from importlib.resources import files
@@ -16,6 +15,7 @@ from sarcasm_pipeline.core.posts import NO_LABEL
 from sarcasm_pipeline.data.pictures import BadPicture, decode_picture, read_pictures
 from sarcasm_pipeline.labelling.session import Session
 from sarcasm_pipeline.pages import style_sheet
+from sarcasm_pipeline.pages.responses import as_json
 
 _OWN_NAMES = ("127.0.0.1", "localhost")
 _LARGEST_SIDE = 1400
@@ -43,9 +43,11 @@ def create_app(session: Session, token: str) -> FastAPI:
         """Another site can reach this port under its own name, and can send requests that it cannot read."""
         host, sent = request.headers.get("host", ""), request.headers.get("sarc-token", "")
         if host.partition(":")[0] not in _OWN_NAMES or request.headers.get("origin") not in (None, f"http://{host}"):
-            response = _json({"detail": "Only the page of `sarc label` may ask this."}, 403)
+            response = as_json({"detail": "Only the page of `sarc label` may ask this."}, 403)
         elif request.scope["path"] != "/" and not secrets.compare_digest(sent.encode(), token.encode()):
-            response = _json({"detail": "Open the whole address that `sarc label` printed. It is new each time."}, 403)
+            response = as_json(
+                {"detail": "Open the whole address that `sarc label` printed. It is new each time."}, 403
+            )
         else:
             response = await proceed(request)
         response.headers.update(_HEADERS)
@@ -54,7 +56,7 @@ def create_app(session: Session, token: str) -> FastAPI:
     @app.exception_handler(SarcError)
     @app.exception_handler(OSError)
     def explain(request: Request, error: Exception) -> Response:
-        return _json({"detail": f"That did not go through: {error}"}, 500)
+        return as_json({"detail": f"That did not go through: {error}"}, 500)
 
     @app.get("/")
     def index() -> HTMLResponse:
@@ -62,35 +64,30 @@ def create_app(session: Session, token: str) -> FastAPI:
 
     @app.get("/post")
     def post(tab: Tab) -> Response:
-        return _json(session.show(tab))
+        return as_json(session.show(tab))
 
     @app.post("/answer")
     def answer(tab: Tab, given: Given) -> Response:
-        return _json(session.answer(tab, given.row, NO_LABEL if given.label is None else given.label))
+        return as_json(session.answer(tab, given.row, NO_LABEL if given.label is None else given.label))
 
     @app.post("/undo")
     def undo(tab: Tab) -> Response:
-        return _json(session.undo(tab))
+        return as_json(session.undo(tab))
 
     @app.get("/picture/{row}/{number}")
     def picture(row: int, number: int) -> Response:
         """As the encoders see it, and in a format that every browser shows."""
         posts = session.ledger.posts
         if not (0 <= row < len(posts) and 0 <= number < len(posts[row].pictures)):
-            return _json({"detail": "There is no such picture."}, 404)
+            return as_json({"detail": "There is no such picture."}, 404)
         ((place, data),) = read_pictures([posts[row].pictures[number]])
         try:
             if isinstance(data, BadPicture):
                 raise data
             (image := decode_picture(data)).thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
         except BadPicture as problem:
-            return _json({"detail": f"The picture {place} cannot be read: {problem}."}, 404)
+            return as_json({"detail": f"The picture {place} cannot be read: {problem}."}, 404)
         image.save(file := io.BytesIO(), "JPEG", quality=90)
         return Response(file.getvalue(), media_type="image/jpeg")
 
     return app
-
-
-def _json(body: object, status: int = 200) -> Response:
-    """In ASCII, since a post may hold half an emoji."""
-    return Response(json.dumps(body), status, media_type="application/json")

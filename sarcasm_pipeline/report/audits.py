@@ -6,7 +6,7 @@ from typing import Any
 
 from sarcasm_pipeline.core.posts import CLASSES, SPLITS
 from sarcasm_pipeline.core.views import View
-from sarcasm_pipeline.core.wording import in_a_line, in_points
+from sarcasm_pipeline.core.wording import in_a_line, in_points, shortened
 from sarcasm_pipeline.metrics import THRESHOLD
 from sarcasm_pipeline.report.conditions import date_in_words
 from sarcasm_pipeline.report.tables import Table, span
@@ -83,7 +83,13 @@ def _dataset(measures: dict[str, Any]) -> Iterator[Table]:
     yield Table("Telling tokens", ["kind", "token", "posts", "percent sarcastic", "z"], rows, notes, range(2, 5))
     if wrong := measures["wrong_labels"]:
         rows = [
-            [one["id"], one["split"], CLASSES[one["label"]], f"{one['probability']:.3f}", _cut(one["text"])]
+            [
+                one["id"],
+                one["split"],
+                CLASSES[one["label"]],
+                f"{one['probability']:.3f}",
+                shortened(one["text"], _LONGEST_TEXT),
+            ]
             for one in wrong["posts"][:_SUSPECTS_SHOWN]
         ]
         notes = [
@@ -169,7 +175,3 @@ def _spans(measured: dict[str, Any]) -> list[str]:
 
 def _percent(share: float, digits: int = 2) -> str:
     return f"{100 * share:.{digits}f}"
-
-
-def _cut(text: str) -> str:
-    return text if len(text) <= _LONGEST_TEXT else f"{text[: _LONGEST_TEXT - 1]}…"

@@ -24,7 +24,7 @@ def locate_run(typed: str | os.PathLike[str] | None) -> Path:
         return path
     # A slip in a local path is not told to the hub.
     if _HUB_ID.fullmatch(name) and path.parts[0] != "runs" and not path.parent.is_dir():
-        from sarcasm_pipeline.runs.published import download_run  # Importing the hub's library is slow.
+        from sarcasm_pipeline.runs.hub import download_run  # Importing the hub's library is slow.
 
         return download_run(name)
     beside = [str(record.parent) for folder in (path.parent, Path("runs")) for record in folder.glob("*/run.json")]

@@ -22,6 +22,14 @@ class Seen:
     valid_corpora: np.ndarray | None = None  # After training on several, the number of each validation post's corpus
 
 
+def shared_validation(runs: Sequence[Seen]) -> tuple[np.ndarray, np.ndarray] | None:
+    """The labels and mean probabilities of the validation posts, if all `runs` have the same."""
+    first, *others = runs
+    if not all(np.array_equal(first.valid, other.valid) for other in others):
+        return None
+    return first.valid_labels, np.mean([one.valid_probabilities for one in runs], axis=0)
+
+
 def content_marks(posts: Sequence[Post], text: View = View.TEXT) -> np.ndarray:
     """[posts, 5]: 63 bits of each part of a post, or 0 where it lacks that."""
 

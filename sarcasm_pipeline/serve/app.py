@@ -1,7 +1,6 @@
 """The routes. A post arrives as an upload, never as a path or a URL."""
 
 import io
-import json
 from functools import partial
 from typing import Annotated, Any
 
@@ -16,6 +15,7 @@ from sarcasm_pipeline.core.wording import quoted
 from sarcasm_pipeline.data.pictures import BadPicture, decode_picture
 from sarcasm_pipeline.inference.ensemble import Ensemble
 from sarcasm_pipeline.inference.given import post_from
+from sarcasm_pipeline.pages.responses import as_json
 from sarcasm_pipeline.serve.answers import Health, ScoredTable, Verdict
 from sarcasm_pipeline.serve.limit import MAX_UPLOAD, UploadLimit
 from sarcasm_pipeline.serve.scoring import Scorer
@@ -54,7 +54,7 @@ def create_app(ensemble: Ensemble) -> FastAPI:
 
     @app.exception_handler(SarcError)
     def explain_the_failure(request: Request, error: SarcError) -> Response:
-        return _as_json({"detail": str(error)}, 422 if isinstance(error, InputError) else 500)
+        return as_json({"detail": str(error)}, 422 if isinstance(error, InputError) else 500)
 
     @app.post(
         "/predict",
@@ -82,7 +82,7 @@ def create_app(ensemble: Ensemble) -> FastAPI:
     ) -> Response:
         """Score a file of posts, sent as multipart form data. A row that cannot be scored gets an error."""
         read_table = partial(UploadedTable, ensemble, table, image, dict(map(_pair, filter(str.strip, column))))
-        return _as_json(await scorer.answer_table(read_table, request.is_disconnected))
+        return as_json(await scorer.answer_table(read_table, request.is_disconnected))
 
     @app.post("/preview", include_in_schema=False)
     async def preview(image: UploadFile) -> Response:
@@ -120,11 +120,6 @@ def _pair(column: str) -> tuple[str, str]:
     if not sign:
         raise InputError(f"Name a column as FIELD=NAME, such as text=body, and not as {quoted(column)}.")
     return field.strip(), name.strip()
-
-
-def _as_json(body: Any, status: int = 200) -> Response:
-    """In ASCII, since a cell may hold half an emoji, which UTF-8 cannot."""
-    return Response(json.dumps(body), status, media_type="application/json")
 
 
 def _as_small_jpeg(upload: UploadFile) -> bytes:

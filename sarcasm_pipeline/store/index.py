@@ -60,6 +60,15 @@ class Cache:
     source_sha256: str | None = None  # Of the file of posts as `extract` read it. Formats 1 and 2 do not say.
     answers: Answers = field(default_factory=Answers)  # What the log of `sarc label` has made of `dataset`
 
+    def stream_like(self, wanted: Stream) -> Stream | None:
+        """Its own stream with the same features, whatever its name."""
+        return next((had for had in self.streams if had.interchangeable(wanted)), None)
+
+    def relocated(self, wanted: Stream) -> Stream:
+        """With the place where its encoder lies now, which for a local one the cache may know better."""
+        places = (had.source for had in self.streams if had.fingerprint.revision == wanted.fingerprint.revision)
+        return replace(wanted, source=next(places, wanted.source))
+
     def as_extracted(self) -> Self:
         """With only the labels of its file of posts, which are all that an index holds."""
         return replace(self, dataset=self.answers.taken_from(self.dataset), answers=Answers())

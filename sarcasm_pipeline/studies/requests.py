@@ -23,7 +23,7 @@ from sarcasm_pipeline.store.index import Cache
 from sarcasm_pipeline.store.leases import leased_cache
 from sarcasm_pipeline.studies.caveats import note_unlabelled, source_warnings
 from sarcasm_pipeline.studies.starting import answer_warnings, with_start
-from sarcasm_pipeline.training.choosing import Choice, choose_head, suitable_heads
+from sarcasm_pipeline.training.choosing import ChosenHead, choose_head, suitable_heads
 from sarcasm_pipeline.training.corpora import Corpora, joined
 from sarcasm_pipeline.training.examples import split_rows
 from sarcasm_pipeline.training.plan import LEARNT_FROM, Plan, make_plan
@@ -107,7 +107,7 @@ def _plan(recipe: Recipe, corpora: Sequence[Cache]) -> Plan:
 def _add_lacking_streams(plan: Plan, corpora: Sequence[Cache], device: str | None) -> None:
     lacking = plan.lacking_streams()
     for corpus in corpora:
-        wanted = [stream for stream in lacking if not any(map(stream.interchangeable, corpus.streams))]
+        wanted = [stream for stream in lacking if not corpus.stream_like(stream)]
         extend_cache(corpus, wanted, Executor(), device)
     if isinstance(plan.cache, Corpora):
         plan.cache.gather_streams(lacking)
@@ -124,12 +124,12 @@ def recipe_to_train(
     caches: Sequence[Path],
     workspace: Workspace,
     out: Path | None,
-) -> tuple[Recipe, Choice | None]:
+) -> tuple[Recipe, ChosenHead | None]:
     """With neither a `head` nor a `start`, it is chosen by cross-validation."""
     if start or head:
         return choices.warm_recipe(start, head) if start else choices.recipe(head or ""), None
     if out and Run(out).exists() and (begun := Run(out).record().head) in HEADS:
-        return choices.recipe(begun), Choice(begun, f"{out} was begun with it")
+        return choices.recipe(begun), ChosenHead(begun, f"{out} was begun with it")
     with ExitStack() as leases:
         plans, errors = [], []
         with collected_notes():  # Training gives them again.

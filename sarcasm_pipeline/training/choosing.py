@@ -27,7 +27,7 @@ _HEADS = {
 
 
 @dataclass(frozen=True)
-class Choice:
+class ChosenHead:
     head: str
     reason: str
     posts: int = 0  # On which they were compared
@@ -44,15 +44,15 @@ def suitable_heads(cache: Cache) -> list[str]:
     return heads or ["image-only" if sides else "text-only"]
 
 
-def choose_head(recipes: Sequence[Recipe], cache: Cache, device: torch.device, memory: int | None) -> Choice:
+def choose_head(recipes: Sequence[Recipe], cache: Cache, device: torch.device, memory: int | None) -> ChosenHead:
     """`recipes` are in the order of `suitable_heads`. The test posts have no say."""
     first, rows = recipes[0].head.name, np.flatnonzero([post.split in LEARNT_FROM for post in cache.dataset.posts])
     if len(recipes) == 1:
-        return Choice(first, "it is the only one that suits these streams and settings")
+        return ChosenHead(first, "it is the only one that suits these streams and settings")
     try:
         folds = make_folds(cache, FOLDS, np.sort(np.random.default_rng(0).permutation(rows)[:_MOST_POSTS]))
     except TooFewForFolds:
-        return Choice(first, "it is the simplest, and one class has too few labels to compare heads")
+        return ChosenHead(first, "it is the simplest, and one class has too few labels to compare heads")
     scores, bounds = {}, {}
     for recipe in recipes:
         scored = out_of_fold(recipe, cache, folds, device, memory=memory)
@@ -65,4 +65,4 @@ def choose_head(recipes: Sequence[Recipe], cache: Cache, device: torch.device, m
     )
     reason = f"{why} in {FOLDS}-fold cross-validation on {len(scored.rows):,} posts: {', '.join(figures)}"
     candidates = [{"head": name, "auc": scores[name], "interval": bounds[name]} for name in scores]
-    return Choice(head, reason, len(scored.rows), candidates)
+    return ChosenHead(head, reason, len(scored.rows), candidates)

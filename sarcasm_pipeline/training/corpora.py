@@ -28,7 +28,7 @@ class Corpora(Cache):
     def gather_streams(self, streams: Iterable[Stream]) -> None:
         """Take on those of `streams` that every member has."""
         for stream in streams:
-            known = any(map(stream.interchangeable, self.streams))
+            known = self.stream_like(stream)
             if not known and (placement := _joined_placement(self.members, stream)):
                 self.streams[stream] = placement
 
@@ -89,7 +89,8 @@ def _joined_placement(caches: Sequence[Cache], stream: Stream) -> Placement | No
     numbers, rows, width = [], [], 0
     for cache in caches:
         posts = cache.dataset.posts
-        if own := next((place for had, place in cache.streams.items() if had.interchangeable(stream)), None):
+        if had := cache.stream_like(stream):
+            own = cache.streams[had]
             numbers.append(np.where(own.shard < 0, -1, own.shard + len(shards)))
             rows.append(own.row)
             shards += [str(cache.path.parent.resolve() / name) for name in own.shards]

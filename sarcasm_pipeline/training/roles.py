@@ -58,7 +58,7 @@ def below_blocks(cache: Cache, inputs: Sequence[Input], blocks: int) -> list[Inp
     cuts: dict[str, Input] = {}
     for one in inputs:
         wanted = replace(one.stream, fingerprint=one.stream.fingerprint.cut_below(blocks))
-        if stream := next((had for had in cache.streams if had.interchangeable(wanted)), None):
+        if stream := cache.stream_like(wanted):
             cuts[one.role] = Input(one.role, stream, cache.streams[stream].width)
     if not cuts:
         wanted = replace(inputs[0].stream, fingerprint=inputs[0].stream.fingerprint.cut_below(blocks))
@@ -72,7 +72,7 @@ def below_blocks(cache: Cache, inputs: Sequence[Input], blocks: int) -> list[Inp
 def in_view(cache: Cache, stream: Stream, view: View) -> Stream:
     """Another view of the posts through the same encoder: as the cache has it, or else would."""
     twin = replace(stream, view=view)
-    return next((one for one in cache.streams if one.interchangeable(twin)), twin)
+    return cache.stream_like(twin) or twin
 
 
 def same_inputs(cache: Cache, record: RunRecord, split: str) -> list[Input]:
@@ -87,7 +87,7 @@ def same_inputs(cache: Cache, record: RunRecord, split: str) -> list[Input]:
         if view == one.stream.view or all(post.words(view) == post.words(one.stream.view) for post in posts):
             view = one.stream.view
         wanted = replace(one.stream, view=view)
-        stream = next((had for had in cache.streams if had.interchangeable(wanted)), None) or _addable(cache, wanted)
+        stream = cache.stream_like(wanted) or _addable(cache, wanted)
         if stream is None:
             raise InputError(
                 f"The run's {one.role} features are {one.stream.name}, and {cache.path} has "
@@ -103,9 +103,7 @@ def _addable(cache: Cache, wanted: Stream) -> Stream | None:
     if wanted.fingerprint.tuned and (
         wanted.view.tower == "text" or any(had.view == wanted.view for had in cache.streams)
     ):
-        # Only its run can make it, and no `extract`. The cache may know where a local encoder lies now.
-        places = (had.source for had in cache.streams if had.fingerprint.revision == wanted.fingerprint.revision)
-        return replace(wanted, source=next(places, wanted.source))
+        return cache.relocated(wanted)  # Only its run can make it, and no `extract`.
     views = (View.TEXT,) if wanted.view.side == "text" else (wanted.view,)
     for had in cache.streams:
         alike = had.fingerprint.prepared_as(wanted.fingerprint)

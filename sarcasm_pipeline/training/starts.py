@@ -78,7 +78,7 @@ class Start:
         return marks
 
     def _in(self, cache: Cache, wanted: Stream) -> Stream:
-        if had := next((one for one in cache.streams if one.interchangeable(wanted)), None):
+        if had := cache.stream_like(wanted):
             return had
         name, posts = self.beginning.name, cache.dataset.posts
         unread = wanted.view.tower == "image" and any(post.pictures and not post.picture_key for post in posts)
@@ -90,8 +90,6 @@ class Start:
                 f"{name} reads a post's {wanted.view.noun}, and no post of {cache.path} has any. "
                 "Start from another model, such as `ready`."
             )
-        # The cache may know where a local encoder lies now.
-        places = (had.source for had in cache.streams if had.fingerprint.revision == wanted.fingerprint.revision)
-        wanted = replace(wanted, source=next(places, wanted.source))
+        wanted = cache.relocated(wanted)
         taken = any(one.name == wanted.name for one in cache.streams)
         return replace(wanted, encoder=f"{wanted.encoder}-{wanted.fingerprint.digest[:6]}") if taken else wanted

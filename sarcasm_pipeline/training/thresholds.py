@@ -10,6 +10,7 @@ from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.heads.settings import Settings
 from sarcasm_pipeline.metrics import THRESHOLD, decide, matching_threshold, threshold_for, wilson_interval
 from sarcasm_pipeline.runs.folder import Run
+from sarcasm_pipeline.runs.seen import shared_validation
 
 # A precision target has too little support with fewer posts than this, or with an interval that reaches further below.
 _FEWEST_POSTS = 30
@@ -40,7 +41,7 @@ def choose_threshold(runs: Sequence[Run], precision_target: float | None) -> Thr
     stored = [run.outcome().threshold for run in runs]
     # Averaging draws probabilities together, so an ensemble's is chosen anew where it can be.
     anew = len(runs) > 1 and set(stored) != {THRESHOLD} and not any(run.record().start for run in runs)
-    if anew and (shared := _shared_validation(runs)):
+    if anew and (shared := shared_validation([run.seen() for run in runs])):
         return Threshold(matching_threshold(*shared))
     return Threshold(float(np.mean(stored)))
 
@@ -61,16 +62,13 @@ def one_verdict_warnings(name: str, flagged: Sequence[int], posts: int, split: s
 def _for_precision(runs: Sequence[Run], target: float) -> Threshold:
     if not 0 < target <= 1:
         raise InputError(f"The precision target is {target}, and must be above 0 and at most 1.")
-    if not (shared := _shared_validation(runs)):
+    if not (shared := shared_validation([run.seen() for run in runs])):
         raise InputError("For a precision target, an ensemble's runs need the same validation posts. Use one cache.")
     labels, probabilities = shared
     value = threshold_for(target, labels, probabilities)
     flagged = labels[decide(probabilities, value)]
     low, high = wilson_interval(int(flagged.sum()), len(flagged))
     support = {"posts": len(flagged), "precision": float(flagged.mean()), "low": low, "high": high}
-    if any(run.record().chosen for run in runs):
-        picked = "The validation posts were picked by `sarc label`, so on a feed the precision may be another."
-        return Threshold(value, support, [f"{picked} Check it with `sarc eval --precision-target {target:g}`."])
     if len(flagged) >= _FEWEST_POSTS and low >= target - _LARGEST_SHORTFALL:
         return Threshold(value, support)
     warning = (
@@ -79,11 +77,3 @@ def _for_precision(runs: Sequence[Run], target: float) -> Threshold:
         "or label more posts."
     )
     return Threshold(value, support, [warning])
-
-
-def _shared_validation(runs: Sequence[Run]) -> tuple[np.ndarray, np.ndarray] | None:
-    """The labels and mean probabilities of the validation posts, if all `runs` have the same."""
-    first, *others = seen = [run.seen() for run in runs]
-    if not all(np.array_equal(first.valid, other.valid) for other in others):
-        return None
-    return first.valid_labels, np.mean([one.valid_probabilities for one in seen], axis=0)

@@ -49,7 +49,7 @@ def test_a_model_that_cannot_be_downloaded_is_never_replaced(posts, monkeypatch,
     def offline(*arguments, **options):
         raise ConnectionError("no route")
 
-    monkeypatch.setattr(hub.hub, "resolve_revision", offline)
+    monkeypatch.setattr(hub.huggingface_hub, "resolve_revision", offline)
     message = refusal("extract", "--encoder", "clip-l14-336", "--data", posts, status=1)
     assert "openai/clip-vit-large-patch14-336" in message and "no route" in message
     assert not (tmp_path / "cache").exists()

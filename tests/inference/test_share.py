@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from sarcasm_pipeline.inference.share import Scores, Share, estimate_share
+from sarcasm_pipeline.inference.share import ScoreTally, Share, estimate_share
 from tests.support import sarc, sarc_json, write_csv
 
 
@@ -12,7 +12,7 @@ def simulated(random, share, posts, validation, gap=1.5):
         return 1 / (1 + np.exp(-gap * (random.normal(size=len(labels)) + gap * (labels - 0.5))))
 
     labels, new = (random.random(validation) < 0.4).astype(int), scores(random.random(posts) < share)
-    return estimate_share(Scores(posts, new.sum()), labels, scores(labels))
+    return estimate_share(ScoreTally(posts, new.sum()), labels, scores(labels))
 
 
 @pytest.mark.parametrize(("share", "posts", "validation"), [(0.05, 2000, 200), (0.3, 50, 1000), (0.8, 300, 300)])
@@ -33,7 +33,10 @@ def test_after_several_corpora_the_interval_covers_the_share_of_a_new_one():
     covered = []
     for _ in range(300):
         shifts = random.normal(0, 0.3, size=6)
-        valid, new = scores(labels, shifts[corpora]), Scores(1000, scores(random.random(1000) < 0.3, shifts[5]).sum())
+        valid, new = (
+            scores(labels, shifts[corpora]),
+            ScoreTally(1000, scores(random.random(1000) < 0.3, shifts[5]).sum()),
+        )
         both = estimate_share(new, labels, valid, corpora), estimate_share(new, labels, valid)
         covered.append([not one.reason and one.low <= 0.3 <= one.high for one in both])
     by_corpus, poured = np.mean(covered, axis=0)
@@ -53,7 +56,7 @@ def test_it_says_why_there_is_no_estimate():
     assert "fewer than 20 validation posts" in str(simulated(random, 0.3, 500, 30))
     assert "hardly tells" in str(simulated(random, 0.3, 500, 200, gap=0.05))
     labels = np.arange(200) % 2
-    assert "even lower" in str(estimate_share(Scores(500, 5), labels, 0.3 + 0.4 * labels + random.random(200) / 10))
+    assert "even lower" in str(estimate_share(ScoreTally(500, 5), labels, 0.3 + 0.4 * labels + random.random(200) / 10))
 
 
 def test_predict_gives_the_share_of_a_file(demo_run, demo_posts, tmp_path):

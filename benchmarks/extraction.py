@@ -18,7 +18,7 @@ from sarcasm_pipeline.core.device import autocast, cpu_has_bf16
 from sarcasm_pipeline.core.posts import Picture, content_key
 from sarcasm_pipeline.core.streams import Stream
 from sarcasm_pipeline.core.views import View
-from sarcasm_pipeline.data.pictures import decode_picture, read_pictures
+from sarcasm_pipeline.data.pictures import decode_picture, picture_bytes
 from sarcasm_pipeline.data.scenes import draw_scene
 from sarcasm_pipeline.data.sources import read_datasets
 from sarcasm_pipeline.encoders.checkpoints import find_checkpoint
@@ -155,7 +155,7 @@ def real_pictures(options: Options, most: int) -> list[Path]:
     """Copies, as files, of the first distinct pictures of MMSD2.0 that are at hand."""
     (mmsd2,) = read_datasets(options.data, "mmsd2", options.image_dir)
     files: dict[str, Path] = {}
-    for _, data in read_pictures(post.pictures[0] for post in mmsd2.posts):
+    for _, data in picture_bytes(post.pictures[0] for post in mmsd2.posts):
         if isinstance(data, bytes):
             files.setdefault(key := content_key(data), options.scratch / f"{key}.jpg").write_bytes(data)
             if len(files) == most:

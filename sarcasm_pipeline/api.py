@@ -60,7 +60,7 @@ def extract(
         cache_dir=Path(cache_dir),
         image_dir=Path(image_dir) if image_dir else None,
         image_source=image_source,
-        reading=ReadingOptions(columns or {}, encoding, [positive] if isinstance(positive, str) else positive, header),
+        reading=ReadingOptions(columns or {}, encoding, positive, header),
         skip_bad_images=skip_bad_images,
         limit=limit,
         tokens=tokens,

@@ -6,9 +6,9 @@ import shlex
 from pathlib import Path
 
 from sarcasm_pipeline.core.files import relative_path
-from sarcasm_pipeline.core.streams import LOCAL, Stream, image_source
+from sarcasm_pipeline.core.streams import Stream, image_source
 from sarcasm_pipeline.core.views import View
-from sarcasm_pipeline.store.index import Cache
+from sarcasm_pipeline.store.index import READ_PICTURES, Cache
 
 
 def line_for(cache: Cache, stream: Stream) -> str:
@@ -21,7 +21,7 @@ def line_for(cache: Cache, stream: Stream) -> str:
         )
     # A name that the cache has had to make up is none that `extract` knows.
     name = re.sub(r"-[0-9a-f]{6}$", "", stream.encoder).removesuffix(fingerprint.suffix)
-    encoder = _short(stream.source) if fingerprint.checkpoint == LOCAL else name
+    encoder = _short(stream.source) if fingerprint.local else name
     line = extract_line(cache, encoder, stream.view, fingerprint.tokens and not fingerprint.cut)
     line += f" --tune-blocks {fingerprint.blocks}" * fingerprint.cut
     return f"{line} --precision {fingerprint.precision}" if fingerprint.suffix else line
@@ -39,8 +39,8 @@ def extract_line(cache: Cache, encoder: str, view: View, tokens: bool = False) -
     if cache.dataset.limit:
         words += ["--limit", str(cache.dataset.limit)]
     if view == View.OCR and not any(post.ocr for post in cache.dataset.posts):
-        pictured = any(post.pictures for post in cache.dataset.posts) and "--read-pictures" not in words
-        words += ["--read-pictures"] if pictured and source == View.PIXELS else ["--ocr", "FILE"]
+        pictured = any(post.pictures for post in cache.dataset.posts) and READ_PICTURES not in words
+        words += [READ_PICTURES] if pictured and source == View.PIXELS else ["--ocr", "FILE"]
     flags = {"--skip-bad-images": cache.dataset.skipped, "--tokens": tokens, "--cue-free": view == View.CUE_FREE}
     return shlex.join([*words, *(flag for flag, wanted in flags.items() if wanted)])
 

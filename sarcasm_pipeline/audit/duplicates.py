@@ -19,7 +19,11 @@ _PAIRS = (("valid", "train"), ("test", "train"), ("test", "valid"))
 _AT_ONCE = 4096
 _EXAMPLES = 20
 _KEYS: dict[str, Callable[[Post], str]] = {
-    "post": lambda post: post.key() + (post.picture_key or post.key(View.TAGS) or " ".join(map(str, post.pictures))),
+    "post": lambda post: (
+        post.key()
+        + (post.picture_key or post.key(View.TAGS) or " ".join(map(str, post.pictures)))
+        + (post.context and f" in reply to {post.key(View.CONTEXT)}")
+    ),
     "text": lambda post: post.key(),
     "picture": lambda post: post.picture_key,
 }

@@ -11,6 +11,7 @@ from sarcasm_pipeline.metrics import decide, fit_calibration
 from sarcasm_pipeline.store.index import Cache
 from sarcasm_pipeline.training.folds import TooFewForFolds, make_folds, out_of_fold
 from sarcasm_pipeline.training.recipe import Recipe
+from sarcasm_pipeline.training.roles import sides_of
 
 FOLDS = 3
 DOUBT = 0.1  # A label is listed if it gets less probability than this.
@@ -43,7 +44,7 @@ def wrong_labels(cache: Cache, device: torch.device) -> WrongLabels | None:
         folds = make_folds(cache, FOLDS)
     except TooFewForFolds:
         return None
-    sides = {stream.side for stream in cache.streams}
+    sides = set(sides_of(cache))
     head = "concat-mlp" if {"text", "image"} <= sides else "text-only" if "text" in sides else "image-only"
     scored = out_of_fold(Recipe(find_head(head), overrides={"context": False}), cache, folds, device)
     posts, labels, logits = [cache.dataset.posts[row] for row in scored.rows], scored.labels, scored.logits.copy()

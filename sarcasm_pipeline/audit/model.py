@@ -57,10 +57,7 @@ def _audit(run: Run, probe: Probe, cache: Cache, own: Path | None, split: str) -
             f"{split} split of {path} has {labels.sum()} and {len(labels) - labels.sum()}. Label more posts."
         )
     whole, seen, marks = probe.probabilities(rows, rows, {}), run.seen(), [post.mark() for post in posts]
-    learnt = set(seen.train.tolist())
-    candidates = (read_cache(own) if own and own != path.resolve() else cache).dataset.posts
-    if not (train := [post for post in candidates if post.mark() in learnt]):
-        note("The run's training posts are not at hand, so its cues and repeated texts are unknown. Try --cache-dir.")
+    train = _training_posts(set(seen.train.tolist()), cache, own)
 
     order = random.permutation(len(rows))
     others = np.roll(rows[order], 1)[np.argsort(order)]  # No post keeps its own.
@@ -111,6 +108,17 @@ def _audit(run: Run, probe: Probe, cache: Cache, own: Path | None, split: str) -
     found = run_findings(measures, posts, leaks.posts, whole, {name: scores for name, (_, scores) in changed.items()})
     basis = {str(path): posts_state(cache.dataset.posts), str(run.path): run_state(run.outcome().weights_sha256)}
     return Audit("run", subject, [*found, *about_topics], measures, basis)
+
+
+def _training_posts(learnt: set[int], cache: Cache, own: Path | None) -> list[Post]:
+    """Those that are at hand, of the posts with these marks. A run on several corpora names only the first."""
+    caches = [read_cache(own), cache] if own and own != cache.path.resolve() else [cache]
+    found = {mark: post for one in caches for post in one.dataset.posts if (mark := post.mark()) in learnt}
+    if not found:
+        note("The run's training posts are not at hand, so its cues and repeated texts are unknown. Try --cache-dir.")
+    elif len(found) < len(learnt):
+        note(f"Its cues and repeated texts rest on the {len(found):,} of its {len(learnt):,} training posts at hand.")
+    return list(found.values())
 
 
 def _topic_or_sarcasm(probe: Probe, cache: Cache, split: str) -> tuple[dict[str, Any] | None, list[Finding]]:

@@ -56,10 +56,11 @@ class Probe:
         return np.concatenate(parts)
 
     def _prepared(self, post: Post) -> Prepared:
-        view = self._text_streams[0].view
-        return self._encoders.prepare(
-            view, post.words((View.WORDS if view.joins_ocr else View.TEXT).under(self._convention))
-        )
+        prepared = {}
+        for view in {stream.view for stream in self._text_streams}:
+            words = post.words((View.WORDS if view.joins_ocr else View.TEXT).under(self._convention))
+            prepared.update(self._encoders.prepare(view, words))
+        return prepared
 
     @cached_property
     def _encoders(self) -> LiveEncoders:

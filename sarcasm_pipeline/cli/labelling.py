@@ -65,11 +65,11 @@ def label(
         raise click.UsageError("--doubts opens the page. Leave out --next, --import and --export.")
     if reading.flags() and not returned:
         raise click.UsageError("--column, --positive, --no-header and --encoding go with --import.")
+    from sarcasm_pipeline.labelling.commands import label_on_page, write_next
     from sarcasm_pipeline.labelling.ledger import Ledger
-    from sarcasm_pipeline.labelling.opening import label_on_page, write_next
     from sarcasm_pipeline.labelling.returned import import_labels
     from sarcasm_pipeline.labelling.sheets import export_labels
-    from sarcasm_pipeline.labelling.standing import progress
+    from sarcasm_pipeline.labelling.standing import label_counts
     from sarcasm_pipeline.runs.locate import locate_run
     from sarcasm_pipeline.store.leases import leased_cache
     from sarcasm_pipeline.studies.caveats import source_warnings
@@ -93,7 +93,7 @@ def label(
             done["exported"] = {"out": str(export), "posts": export_labels(ledger, export)}
         if not by_file:
             label_on_page(ledger, model, random_share, doubts, port, device, announce)
-        done |= {"log": str(ledger.log.path), **progress(ledger), "warnings": warnings}
+        done |= {"log": str(ledger.log.path), **label_counts(ledger), "warnings": warnings}
     return Reply(done if by_file else None, _in_words(done, cache, start))
 
 

@@ -1,6 +1,6 @@
 """Where, and at what precision, the arithmetic runs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 
 import psutil
@@ -16,9 +16,13 @@ def encoder_device(name: str | None) -> torch.device:
     """The device that `--device` names or, without it, the first there is of CUDA, Apple's MPS and the CPU."""
     present = [f"cuda:{number}" for number in range(torch.cuda.device_count())]
     present = [*["cuda"] * bool(present), *present, *["mps"] * torch.backends.mps.is_available(), "cpu"]
+    return torch.device(device_among(present, name, "This machine"))
+
+
+def device_among(present: Sequence[str], name: str | None, place: str) -> str:
     if (name := (name or "auto").strip().lower()) not in ("auto", *present):
-        raise InputError(f"This machine has no device {name!r}. Give --device one of: auto, {', '.join(present)}.")
-    return torch.device(present[0] if name == "auto" else name)
+        raise InputError(f"{place} has no device {name!r}. Give --device one of: auto, {', '.join(present)}.")
+    return present[0] if name == "auto" else name
 
 
 def head_device(name: str | None) -> torch.device:

@@ -15,18 +15,17 @@ PROTOCOLS = {
 
 @dataclass(frozen=True)
 class Protocol:
-    name: str
     train: Path  # Its train and valid splits are used.
     test: Path
 
     @classmethod
     def named(cls, name: str, cache_dir: Path) -> Self:
         train, test = PROTOCOLS[name]
-        return cls(name, cache_dir / f"{train}.h5", cache_dir / f"{test}.h5")
+        return cls(cache_dir / f"{train}.h5", cache_dir / f"{test}.h5")
 
     @classmethod
     def within(cls, cache: Path) -> Self:
-        return cls(cache.stem, cache, cache)
+        return cls(cache, cache)
 
 
 def protocol_name(trained_on: str, tested_on: str) -> str:

@@ -51,6 +51,10 @@ class Fingerprint:
         return replace(self, pooling=BELOW_BLOCKS, blocks=blocks)
 
     @property
+    def local(self) -> bool:
+        return self.checkpoint == LOCAL
+
+    @property
     def imported(self) -> bool:
         return self.checkpoint == IMPORTED
 

@@ -24,7 +24,7 @@ class BadPicture(Exception):
     """Says why a picture cannot be used."""
 
 
-def read_pictures(pictures: Iterable[Picture]) -> Iterator[tuple[Picture, bytes | BadPicture]]:
+def picture_bytes(pictures: Iterable[Picture]) -> Iterator[tuple[Picture, bytes | BadPicture]]:
     """Each distinct picture with its bytes, in the order in which they lie on disk."""
     distinct = sorted(set(pictures))
     yield from ((picture, picture.data) for picture in distinct if picture.data)
@@ -44,6 +44,13 @@ def read_pictures(pictures: Iterable[Picture]) -> Iterator[tuple[Picture, bytes 
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", None) or str(error)
         yield from ((picture, BadPicture(reason)) for picture in waiting.values())
+
+
+def or_raise(data: bytes | BadPicture) -> bytes:
+    """Of what `picture_bytes` gives."""
+    if isinstance(data, BadPicture):
+        raise data
+    return data
 
 
 def check_picture(data: bytes) -> None:

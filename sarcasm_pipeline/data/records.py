@@ -24,7 +24,8 @@ _SPLITS = {
 }
 _MOST_PROBLEMS = 10_000
 # What a spreadsheet leaves of a text that it took for a formula
-_LOST_TEXTS = ("#NAME?", "#VALUE!", "#REF!", "#ERROR!")
+LOST_TEXT = re.compile(r"#NAME\?|#N/A|#(VALUE|REF|ERROR|DIV/0|NUM|NULL|SPILL)!|Err:\d{3}")
+ROUNDED_ID = re.compile(r"\d([.,]\d{1,20})?[eE]\+\d{1,3}")
 
 Cells = Mapping[str, Any]
 
@@ -36,7 +37,7 @@ def post_of(row: Row, number: int, folder: PictureFolder, source: str) -> Post:
     text = text_of(row.cells, "text")
     return Post(
         id=id_of(row.cells, number),
-        text="" if text in _LOST_TEXTS else text,
+        text="" if LOST_TEXT.fullmatch(text) else text,
         pictures=pictures_in(row.cells.get("image"), folder, f"{source}, {row.where}"),
         tags=text_of(row.cells, "image_tags"),
         ocr=text_of(row.cells, "ocr"),
@@ -91,7 +92,7 @@ def id_of(cells: Cells, number: int) -> str:
         return str(number)
     if not (id := text_of(cells, "id").strip()):
         raise ValueError("the id is empty; give each post its own")
-    if re.fullmatch(r"\d([.,]\d{1,20})?[eE]\+\d{1,3}", id):
+    if ROUNDED_ID.fullmatch(id):
         raise ValueError(f"a spreadsheet rounded the id to {id}; take the ids again, into a column formatted as text")
     return id
 

@@ -5,17 +5,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from sarcasm_pipeline.core.files import json_digest
-from sarcasm_pipeline.core.posts import SPLITS, Dataset, Post
+from sarcasm_pipeline.core.posts import NO_LABEL, SPLITS, UNLABELLED, Dataset, Post
 
 
 def sample(dataset: Dataset, limit: int) -> Dataset:
-    """At most `limit` posts of each split, with the split's share of sarcastic ones."""
+    """At most `limit` posts of each split, with the split's share of sarcastic ones, and as many unlabelled."""
     posts = dataset.posts
     kept: list[int] = []
-    for split in SPLITS:
+    for split in (*SPLITS, UNLABELLED):
         # Ordering by a hash of the id ignores the file's order, and makes both benchmarks pick alike.
         rows = sorted(dataset.rows(split), key=lambda row: json_digest(posts[row].id))
-        if len(rows) > limit:
+        if split == UNLABELLED:
+            rows = _picked(posts, rows, Counter({NO_LABEL: limit}))
+        elif len(rows) > limit:
             plain, sarcastic = ([row for row in rows if posts[row].label == label] for label in (0, 1))
             share = round(limit * len(sarcastic) / len(rows))
             if plain and sarcastic and limit > 1:

@@ -4,12 +4,9 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
-
 from sarcasm_pipeline.core.files import json_digest
-from sarcasm_pipeline.core.posts import SPLITS, UNLABELLED, Dataset, Picture, Post, content_key
+from sarcasm_pipeline.core.kinship import contents_of, related_posts
+from sarcasm_pipeline.core.posts import SPLITS, UNLABELLED, Dataset, Picture, Post
 
 HELD_OUT = 0.15  # The share of valid, and of test
 _SMALL_GROUP = 4
@@ -26,7 +23,7 @@ def assign_splits(dataset: Dataset, earlier: Sequence[Post] = (), keys: Mapping[
     splits: dict[int, str] = {}
     strata = defaultdict(list)
     for rows in related_posts(posts, keys or {}):
-        order = json_digest(min(_contents(posts[row]) for row in rows))
+        order = json_digest(min(contents_of(posts[row]) for row in rows))
         strata[2 * sum(posts[row].label for row in rows) > len(rows)].append((order, rows))
         # A new post can join two groups. What a run may have learnt from is then never tested on.
         if known := {split for row in rows for split in before[row]}:
@@ -47,34 +44,15 @@ def assign_splits(dataset: Dataset, earlier: Sequence[Post] = (), keys: Mapping[
 
 def _earlier_splits(posts: Sequence[Post], earlier: Sequence[Post]) -> list[set[str]]:
     """For each post: by its content or, if that was edited, by its id. Ids may be only the numbers of rows."""
-    present = {key for post in posts for key in _contents(post)}
+    present = {key for post in posts for key in contents_of(post)}
     by_content, edited = defaultdict(set), {}
     for post in earlier:
         if post.split in SPLITS:
-            for key in (keys := _contents(post)):
+            for key in (keys := contents_of(post)):
                 by_content[key].add(post.split)
             if present.isdisjoint(keys):
                 edited[post.id] = {post.split}
     return [
-        {s for key in _contents(post) for s in by_content.get(key, ())} or edited.get(post.id, set()) for post in posts
+        {s for key in contents_of(post) for s in by_content.get(key, ())} or edited.get(post.id, set())
+        for post in posts
     ]
-
-
-def _contents(post: Post) -> tuple[str, ...]:
-    """What ties a post to others: its text in any letter case, and its pictures' bytes or else their paths."""
-    text = post.words().casefold()
-    keys = [text and content_key(text.encode()), post.picture_key or " ".join(map(str, post.pictures))]
-    return tuple(filter(None, keys)) or (f"id {post.id}",)
-
-
-def related_posts(posts: Sequence[Post], keys: Mapping[Picture, str]) -> list[list[int]]:
-    """The rows of posts that share a text, any picture or a group, directly or through others."""
-    first: dict[str, int] = {}
-    ties = ((*_contents(post), *(keys.get(one) or str(one) for one in post.pictures)) for post in posts)
-    links = [(row, first.setdefault(key, row)) for row, own in enumerate(ties) for key in own]
-    links += [(row, first.setdefault(f"group {post.group}", row)) for row, post in enumerate(posts) if post.group]
-    graph = coo_array((np.ones(len(links)), tuple(zip(*links, strict=True))), shape=(len(posts),) * 2)
-    groups = defaultdict(list)
-    for row, group in enumerate(connected_components(graph, directed=False)[1]):
-        groups[group].append(row)
-    return list(groups.values())

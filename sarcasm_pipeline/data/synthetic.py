@@ -35,7 +35,7 @@ _SENTENCES = (
 _ENDINGS = ("", "!", " today", " again", " #nofilter", " right now", ", friends")
 
 
-def write_posts(folder: Path, sizes: dict[str, int] = SIZES) -> Path:
+def write_posts(folder: Path) -> Path:
     """Write `synthetic.csv` and its pictures, the same each time.
 
     Each caption and each picture is in one sarcastic and one sincere post, both in the same split.
@@ -49,7 +49,7 @@ def write_posts(folder: Path, sizes: dict[str, int] = SIZES) -> Path:
     table = io.StringIO()
     writer = csv.writer(table)
     writer.writerow(["id", "text", "image", "label", "split", "scene_box"])
-    for split, size in sizes.items():
+    for split, size in SIZES.items():
         for group in range(size // 4):
             texts = {happy: captions[happy].pop() for happy in (False, True)}
             for pleasant in (False, True):

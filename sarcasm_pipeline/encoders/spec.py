@@ -93,7 +93,7 @@ class Spec:
             )
         if not (tuning := (tunings or {}).get(stored.tuned)) and stored.tuned:
             raise InputError(f"These features are of {source} as a run has tuned it. Only that run can make more.")
-        text, local = TextRules.from_words(stored.preprocessing), stored.checkpoint == LOCAL
+        text, local = TextRules.from_words(stored.preprocessing), stored.local
         rest = stored.pooling, stored.precision, stored.engine, stored.blocks, stored.tuned, tuning
         spec = cls(source, local, stored.revision, text, *rest)
         if spec.fingerprint != stored or spec.precision not in PRECISIONS or spec.engine not in ("", "onnx"):

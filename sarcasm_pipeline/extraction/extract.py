@@ -13,7 +13,7 @@ from sarcasm_pipeline.extraction.encode import run_jobs
 from sarcasm_pipeline.extraction.jobs import place_streams, plan_jobs
 from sarcasm_pipeline.extraction.picture_check import Fault, without_bad_pictures
 from sarcasm_pipeline.extraction.plan import as_encoded_here, merge_streams, streams_of, views_of
-from sarcasm_pipeline.extraction.posts import checked, read_posts
+from sarcasm_pipeline.extraction.posts import keyed_and_checked, read_posts
 from sarcasm_pipeline.extraction.request import Extracted, Request
 from sarcasm_pipeline.extraction.shard_worker import Step
 from sarcasm_pipeline.store.index import READ_PICTURES, Cache, write_cache
@@ -32,8 +32,8 @@ def extract(request: Request) -> Extracted:
     source_sha256 = file_digest(file) if file else None  # Before it is read, so that a later change shows.
     posts = read_posts(request)
     views = _views(checkpoints, posts.datasets, request)
-    datasets, had = checked(posts, {view for of in views.values() for view in of}, request), posts.had
-    read, ocr_files = posts.read, posts.ocr_files
+    datasets, had = keyed_and_checked(posts, {view for of in views.values() for view in of}, request), posts.had
+    read, ocr_files, imported = posts.read, posts.ocr_files, posts.imported
     del posts
 
     device, total = request.executor.device(compute.device), Step()
@@ -41,7 +41,8 @@ def extract(request: Request) -> Extracted:
     with leased_shard_sets(request.cache_dir) as shard_sets:
         streams = {
             one.name: [
-                as_encoded_here(s, one, compute, device, shard_sets) for s in merge_streams(had[one.name], asked)
+                as_encoded_here(s, one, compute, device, shard_sets)
+                for s in merge_streams(had[one.name], asked, imported)
             ]
             for one in datasets
         }

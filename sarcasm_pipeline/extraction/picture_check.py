@@ -9,7 +9,7 @@ from sarcasm_pipeline.core.files import atomic, write_text
 from sarcasm_pipeline.core.posts import Dataset, Picture, Post, Skipped, content_key, pictures_key
 from sarcasm_pipeline.core.progress import note, progress
 from sarcasm_pipeline.core.threads import map_ahead
-from sarcasm_pipeline.data.pictures import BadPicture, check_picture, read_pictures
+from sarcasm_pipeline.data.pictures import BadPicture, check_picture, picture_bytes
 from sarcasm_pipeline.data.sources import FETCH_ADVICE, PUBLISHED_COUNTS
 
 _LISTED = 20
@@ -57,7 +57,7 @@ def key_pictures(
     keys: dict[Picture, str] = {}
     bad: dict[Picture, str] = {}
     with progress("Checking pictures", len(pictures), "pictures") as advance:
-        for picture, outcome in map_ahead(inspect, read_pictures(pictures), ahead=32):
+        for picture, outcome in map_ahead(inspect, picture_bytes(pictures), ahead=32):
             if isinstance(outcome, BadPicture):
                 bad[picture] = str(outcome)
             else:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from sarcasm_pipeline.core.posts import Picture, content_key
 from sarcasm_pipeline.data.cells import MAX_CHARACTERS
-from sarcasm_pipeline.data.pictures import BadPicture, decode_picture, read_pictures
+from sarcasm_pipeline.data.pictures import BadPicture, decode_picture, or_raise, picture_bytes
 from sarcasm_pipeline.encoders.ocr import PictureReader
 
 _REMEMBERED = 10_000
@@ -24,8 +24,7 @@ class PictureWords:
 
     def of_bytes(self, data: bytes | BadPicture) -> tuple[str, str]:
         """A picture's content key and its words. Raises BadPicture."""
-        if isinstance(data, BadPicture):
-            raise data
+        data = or_raise(data)
         if (words := self._recent.get(key := content_key(data))) is None:
             if len(self._recent) >= _REMEMBERED:
                 self._recent.clear()
@@ -35,7 +34,7 @@ class PictureWords:
     def of_post(self, pictures: Iterable[Picture]) -> str:
         """Raises BadPicture, which names the picture."""
         words: dict[str, str] = {}
-        for picture, data in read_pictures(pictures):
+        for picture, data in picture_bytes(pictures):
             try:
                 words.update([self.of_bytes(data)])
             except BadPicture as problem:

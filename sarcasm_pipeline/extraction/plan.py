@@ -1,6 +1,6 @@
 """Decide which streams a cache will have."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 
 import torch
@@ -45,8 +45,8 @@ def streams_of(checkpoint: Checkpoint, views: Sequence[View], request: Request, 
     return streams
 
 
-def merge_streams(had: Sequence[Stream], asked: Sequence[Stream]) -> list[Stream]:
-    """The cache's streams in their order, then the new ones.
+def merge_streams(had: Sequence[Stream], asked: Sequence[Stream], taken: Container[str]) -> list[Stream]:
+    """The cache's streams in their order, then the new ones, whose encoders get no name that is `taken`.
 
     An encoder that the cache already has, under any name, keeps that name, its place and its preprocessing. If
     its files have changed, its streams in all views move on to the new revision together.
@@ -62,7 +62,7 @@ def merge_streams(had: Sequence[Stream], asked: Sequence[Stream]) -> list[Stream
         ]
         if same:
             new = replace(new, encoder=same[0].encoder)
-        elif any(old.encoder == new.encoder for old in streams):
+        elif new.encoder in taken or any(old.encoder == new.encoder for old in streams):
             new = replace(new, encoder=f"{new.encoder}-{model[1][:6]}")
         if kin := next((old.fingerprint for old in same if old.fingerprint.tower == new.fingerprint.tower), None):
             if kin.preprocessing != new.fingerprint.preprocessing:

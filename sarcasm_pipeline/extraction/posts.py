@@ -25,6 +25,7 @@ class Posts:
     had: dict[str, list[Stream]]  # By dataset, the streams of its cache that are to be brought up to date
     sound: set[str]  # The keys of pictures that were encoded before
     read: set[str]  # The datasets whose pictures' words are read
+    imported: set[str]  # The names under which features were imported into those caches
     ocr_files: dict[str, str]  # By dataset, an earlier --ocr whose texts its posts have kept
 
 
@@ -32,7 +33,7 @@ def read_posts(request: Request) -> Posts:
     datasets = read_datasets(request.data, request.dataset, request.image_dir, request.reading, request.name)
     if request.ocr:
         datasets = with_ocr(datasets, read_ocr(request.ocr, request.reading.encoding), request.ocr)
-    posts = Posts([], {}, set(), set(), {})
+    posts = Posts([], {}, set(), set(), set(), {})
     for dataset in datasets:
         earlier, dataset = _earlier_cache(dataset, request), with_pictures_on_disk(dataset, request.cache_dir)
         if not all(post.split for post in dataset.posts):
@@ -54,13 +55,14 @@ def read_posts(request: Request) -> Posts:
             dataset = with_readings(dataset, request.cache_dir, request.skip_bad_images)
             posts.read.add(dataset.name)
         posts.datasets.append(dataset)
+        posts.imported.update(one.encoder for one in (earlier.streams if earlier else ()) if one.fingerprint.imported)
         posts.had[dataset.name] = [one for one in earlier.streams if _encodable(one, dataset)] if earlier else []
         if earlier and any(stream.view == View.PIXELS for stream in posts.had[dataset.name]):
             posts.sound.update(post.picture_key for post in earlier.dataset.posts)
     return posts
 
 
-def checked(posts: Posts, asked: set[View], request: Request) -> list[Dataset]:
+def keyed_and_checked(posts: Posts, asked: set[View], request: Request) -> list[Dataset]:
     """Key the pictures where a stream needs them, and see that no stream would be empty."""
     views = {name: asked | {stream.view for stream in streams} for name, streams in posts.had.items()}
     datasets = {dataset.name: dataset for dataset in posts.datasets}

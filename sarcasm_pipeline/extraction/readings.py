@@ -10,7 +10,7 @@ from sarcasm_pipeline.core.posts import Dataset, Picture, Post, pictures_key
 from sarcasm_pipeline.core.progress import collected_notes, note, progress
 from sarcasm_pipeline.core.threads import map_ahead
 from sarcasm_pipeline.core.views import View
-from sarcasm_pipeline.data.pictures import BadPicture, read_pictures
+from sarcasm_pipeline.data.pictures import BadPicture, picture_bytes
 from sarcasm_pipeline.encoders.ocr import reader_settings
 from sarcasm_pipeline.extraction.extend import extend_cache
 from sarcasm_pipeline.extraction.picture_check import Fault, key_pictures, without_bad_pictures
@@ -49,7 +49,7 @@ def with_readings(dataset: Dataset, cache_dir: Path, skip_bad: bool = False) -> 
     return replace(dataset, posts=posts)
 
 
-def add_readings(cache: Cache, executor: Executor | None = None, device: str | None = None) -> Cache:
+def add_readings(cache: Cache, device: str | None = None) -> Cache:
     """The cache as `extract --read-pictures` would have left its posts, from the pictures' stored paths.
 
     It is written, and its streams that read those words are brought up to date. `extend_cache` adds others.
@@ -59,13 +59,13 @@ def add_readings(cache: Cache, executor: Executor | None = None, device: str | N
     _check_pictures(cache)
     dataset = with_readings(cache.dataset, cache.path.parent)
     if (stored := read_cache(cache.path)).dataset != cache.dataset:  # Reading takes long, and labels may have come.
-        return add_readings(stored, executor, device)
+        return add_readings(stored, device)
     kept = {stream: placement for stream, placement in stored.streams.items() if not stream.view.reads_ocr}
     cache = replace(stored, dataset=dataset, streams=kept, flags=[*stored.flags, READ_PICTURES])
     with collected_notes():  # Of the streams that are dropped, and come back at once
         write_cache(cache)
     frozen = (stream for stream in stored.streams if not stream.fingerprint.tuned)  # Only its run can make a tuned one.
-    extend_cache(cache, frozen, executor or Executor(), device)
+    extend_cache(cache, frozen, Executor(), device)
     return cache
 
 
@@ -102,7 +102,7 @@ def _read(pictures: Mapping[str, Picture], readings: Readings) -> dict[str, str]
 
     def found() -> Iterator[tuple[str, str]]:
         with progress("Reading the words in pictures", len(keys), "pictures") as advance:
-            for outcome in map_ahead(read, read_pictures(keys), 2 * lanes, ThreadPoolExecutor(lanes)):
+            for outcome in map_ahead(read, picture_bytes(keys), 2 * lanes, ThreadPoolExecutor(lanes)):
                 yield from [outcome] if outcome else []
                 advance(1)
 

@@ -13,7 +13,7 @@ import torch
 from sarcasm_pipeline.core.posts import Picture, content_key, pictures_key
 from sarcasm_pipeline.core.streams import Fingerprint
 from sarcasm_pipeline.core.threads import map_ahead
-from sarcasm_pipeline.data.pictures import BadPicture, decode_picture, read_pictures
+from sarcasm_pipeline.data.pictures import BadPicture, decode_picture, or_raise, picture_bytes
 from sarcasm_pipeline.encoders.encoder import Encoder, Feature
 from sarcasm_pipeline.encoders.spec import Spec
 from sarcasm_pipeline.extraction.jobs import ShardTask
@@ -101,7 +101,7 @@ class ShardWorker:
         faults: dict[Picture, str] = {}
         waiting = Counter(pictures[0] for pictures in task.contents.values())
         batch, step, size = {}, Step(), self.encoder.pictures_per_batch
-        files = read_pictures(picture for pictures in task.contents.values() for picture in pictures)
+        files = picture_bytes(picture for pictures in task.contents.values() for picture in pictures)
         for picture, key, pixels in map_ahead(self._prepare, files, ahead=max(4, 2 * size)):
             step.done += waiting.pop(picture, 0)
             if isinstance(pixels, str):
@@ -125,8 +125,7 @@ class ShardWorker:
         """With its content key, and its pixels or else the reason why it has none."""
         picture, data = file
         try:
-            if isinstance(data, BadPicture):
-                raise data
+            data = or_raise(data)
             return picture, content_key(data), self.encoder.inputs.prepare(decode_picture(data))
         except BadPicture as problem:
             return picture, "", str(problem)

@@ -18,6 +18,7 @@ from sarcasm_pipeline.inference.ensemble import Ensemble, EnsembleChoice, ReadPo
 from sarcasm_pipeline.inference.explain import explain
 from sarcasm_pipeline.inference.given import post_from
 from sarcasm_pipeline.inference.rows import RowWorker
+from sarcasm_pipeline.metrics import decide
 from sarcasm_pipeline.runs.locate import locate_run
 
 Pictures = AnyPicture | Sequence[AnyPicture] | None
@@ -107,7 +108,7 @@ class Detector:
         With `errors="nan"`, a post that cannot be scored gets -1.
         """
         probabilities = self.predict_proba(texts, images, **more)
-        return np.where(np.isnan(probabilities), -1, probabilities >= self.threshold)
+        return np.where(np.isnan(probabilities), -1, decide(probabilities, self.threshold))
 
     def explain(
         self,

@@ -16,7 +16,7 @@ from sarcasm_pipeline.core.threads import chunks, map_ahead
 from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.data.cells import MAX_CHARACTERS
 from sarcasm_pipeline.data.picture_cells import MAX_PICTURES
-from sarcasm_pipeline.data.pictures import BadPicture, decode_picture, read_pictures
+from sarcasm_pipeline.data.pictures import BadPicture, decode_picture, or_raise, picture_bytes
 from sarcasm_pipeline.encoders.engines.choice import Compute
 from sarcasm_pipeline.extraction.live import LiveEncoders, Prepared, Slot
 from sarcasm_pipeline.extraction.picture_words import PictureWords
@@ -184,10 +184,9 @@ def decoded(pictures: Iterable[Picture]) -> Iterator[Image.Image]:
     """In their order, one at a time. As in a cache, a picture that a post repeats counts once."""
     seen = set()
     for picture in pictures:
-        ((_, data),) = read_pictures([picture])
+        ((_, data),) = picture_bytes([picture])
         try:
-            if isinstance(data, BadPicture):
-                raise data
+            data = or_raise(data)
             if (key := content_key(data)) not in seen:
                 seen.add(key)
                 yield decode_picture(data)

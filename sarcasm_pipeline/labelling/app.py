@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from sarcasm_pipeline.core.errors import SarcError
 from sarcasm_pipeline.core.posts import NO_LABEL
-from sarcasm_pipeline.data.pictures import BadPicture, decode_picture, read_pictures
+from sarcasm_pipeline.data.pictures import BadPicture, decode_picture, or_raise, picture_bytes
 from sarcasm_pipeline.labelling.session import Session
 from sarcasm_pipeline.pages import style_sheet
 from sarcasm_pipeline.pages.responses import as_json
@@ -80,10 +80,9 @@ def create_app(session: Session, token: str) -> FastAPI:
         posts = session.ledger.posts
         if not (0 <= row < len(posts) and 0 <= number < len(posts[row].pictures)):
             return as_json({"detail": "There is no such picture."}, 404)
-        ((place, data),) = read_pictures([posts[row].pictures[number]])
+        ((place, data),) = picture_bytes([posts[row].pictures[number]])
         try:
-            if isinstance(data, BadPicture):
-                raise data
+            data = or_raise(data)
             (image := decode_picture(data)).thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
         except BadPicture as problem:
             return as_json({"detail": f"The picture {place} cannot be read: {problem}."}, 404)

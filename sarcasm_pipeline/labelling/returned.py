@@ -15,26 +15,24 @@ from sarcasm_pipeline.core.wording import inert, quoted, revived
 from sarcasm_pipeline.data.columns import ReadingOptions, listed
 from sarcasm_pipeline.data.labels import Labels
 from sarcasm_pipeline.data.predictions import holds_predictions
-from sarcasm_pipeline.data.records import Cells, context_of, text_of
+from sarcasm_pipeline.data.records import LOST_TEXT, ROUNDED_ID, Cells, context_of, text_of
 from sarcasm_pipeline.data.tables import open_table
 from sarcasm_pipeline.labelling.ledger import Ledger
 
-_LOST_TEXT = re.compile(r"#[A-Z/0]+[?!]?|Err:\d+")  # What a spreadsheet leaves of a text that it took for a formula
-_ROUNDED = re.compile(r"\d([.,]\d{1,20})?[eE]\+\d{1,3}")
 _KEPT_DIGITS = 15
 _ALIKE = 0.9
-_MOST_MISSING = 2
+_MOST_MISSING, _MOST_MISSING_SHARE = 2, 0.05
 
 
 @dataclass(frozen=True)
 class Returned:
     header: list[str]
     labels: dict[int, int]  # By row of the cache. NO_LABEL for `skip`.
-    blank: list[int | None]  # The rows that have no label, where they are known
+    blank: int  # How many rows have no label
 
 
 @dataclass(frozen=True)
-class Imported:
+class ImportedLabels:
     added: int
     changed: int
     unchanged: int
@@ -42,7 +40,7 @@ class Imported:
     blank: int
 
 
-def import_labels(ledger: Ledger, path: Path, reading: ReadingOptions) -> Imported:
+def import_labels(ledger: Ledger, path: Path, reading: ReadingOptions) -> ImportedLabels:
     """All of the file's labels or, if any row is at fault, none."""
     returned = read_returned(ledger, path, reading)
     if not returned.labels:
@@ -53,11 +51,11 @@ def import_labels(ledger: Ledger, path: Path, reading: ReadingOptions) -> Import
     skips = [(row, NO_LABEL) for row in skipped if row not in answered and had[row] == NO_LABEL]
     if new or skips:
         # In a file of scored posts, a person has picked what to label.
-        offered = set() if holds_predictions(returned.header) else {*returned.labels, *returned.blank}
-        ledger.answer([*new.items(), *skips], set(_drawn(ledger, offered)))
+        given = set() if holds_predictions(returned.header) else set(returned.labels)
+        ledger.answer([*new.items(), *skips], set(_drawn(ledger, given)))
     changed = sum(bool(had[row] != NO_LABEL) for row in new)
     unchanged = len(returned.labels) - len(new) - len(skipped)
-    return Imported(len(new) - changed, changed, unchanged, len(skipped), len(returned.blank))
+    return ImportedLabels(len(new) - changed, changed, unchanged, len(skipped), returned.blank)
 
 
 def read_returned(ledger: Ledger, path: Path, reading: ReadingOptions) -> Returned:
@@ -67,7 +65,7 @@ def read_returned(ledger: Ledger, path: Path, reading: ReadingOptions) -> Return
     matcher, meanings, problems = _Matcher(ledger), Labels(reading.positive), []
     labels: dict[int, int] = {}
     places: dict[int, str] = {}
-    blank = []
+    blank = 0
     for line in map(file.by_field, file.rows):
         try:
             if line.problem:
@@ -75,7 +73,7 @@ def read_returned(ledger: Ledger, path: Path, reading: ReadingOptions) -> Return
             skip = str(line.cells["label"]).strip().lower() == "skip"
             label, row = NO_LABEL if skip else meanings.read(line.cells["label"], line.where), matcher.row(line.cells)
             if label == NO_LABEL and not skip:
-                blank.append(row)
+                blank += 1
             elif row is None:
                 raise ValueError(
                     f"no one post in the cache has this text and the id {quoted(text_of(line.cells, 'id'))}; "
@@ -93,14 +91,17 @@ def read_returned(ledger: Ledger, path: Path, reading: ReadingOptions) -> Return
     return Returned(file.header, labels, blank)
 
 
-def _drawn(ledger: Ledger, rows: set[int | None]) -> Iterator[int]:
-    """Those of `rows` that were next in the random order, of which a few may have been deleted."""
+def _drawn(ledger: Ledger, rows: set[int]) -> Iterator[int]:
+    """Those of the answered `rows` that were next in the random order.
+
+    A few may have been deleted or left blank. With more gaps than that, a person has picked what to label.
+    """
     missing = 0
-    for row in ledger.waiting()[0].tolist():
-        missing = 0 if row in rows else missing + 1
-        if missing > _MOST_MISSING:
+    for count, row in enumerate(ledger.waiting()[0].tolist(), 1):
+        if row in rows:
+            yield row
+        elif (missing := missing + 1) > max(_MOST_MISSING, _MOST_MISSING_SHARE * count):
             return
-        yield row
 
 
 class _Matcher:
@@ -131,7 +132,7 @@ class _Matcher:
         if (row := self._by_id.get(id)) is not None:
             own = self._posts[row].text
             alike = SequenceMatcher(None, clean_text(own)[:1000], text[:1000], autojunk=False).ratio() >= _ALIKE
-            if alike or (_LOST_TEXT.fullmatch(text) and inert(own) != own):
+            if alike or (LOST_TEXT.fullmatch(text) and inert(own) != own):
                 return [row]
         rows = self._by_letters.get(letters, []) if (letters := _letters(text)) else []
         return [row for row in rows if self._posts[row].id == id or _rounds_to(self._posts[row].id, id)]
@@ -161,7 +162,7 @@ def _rounds_to(id: str, saved: str) -> bool:
     """Whether a spreadsheet that took `id` for a number could have saved it so."""
     if not (id.isascii() and id.isdecimal() and len(id) < 100):
         return False
-    if _ROUNDED.fullmatch(saved):
+    if ROUNDED_ID.fullmatch(saved):
         number = Decimal(saved.replace(",", "."))
         return abs(Decimal(id) - number) <= Decimal(10) ** int(number.as_tuple().exponent)
     if not (saved.isascii() and saved.isdecimal() and len(saved) < 100):

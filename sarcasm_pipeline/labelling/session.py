@@ -13,7 +13,7 @@ from sarcasm_pipeline.core.posts import NO_LABEL
 from sarcasm_pipeline.labelling.choice import Offer, next_posts
 from sarcasm_pipeline.labelling.learner import Learner
 from sarcasm_pipeline.labelling.ledger import Ledger
-from sarcasm_pipeline.labelling.standing import estimate, progress
+from sarcasm_pipeline.labelling.standing import estimate, label_counts
 from sarcasm_pipeline.store.answers import RANDOM
 
 Screen = dict[str, Any]
@@ -80,7 +80,7 @@ class Session:
             self.wait()  # A fault in training is raised here.
         if tab not in self._shown and (offer := self._next()):
             self._shown[tab] = offer
-        standing = progress(self.ledger)
+        standing = label_counts(self.ledger)
         if self._doubts is not None:
             standing["left"] = sum(map(self._open, self._doubts))
         return {

@@ -16,7 +16,7 @@ FEWEST_FOR_SCORES = 5  # Of each class
 FEWEST_FOR_A_SHARE = 20
 
 
-def progress(ledger: Ledger) -> dict[str, Any]:
+def label_counts(ledger: Ledger) -> dict[str, Any]:
     def counted(labels: np.ndarray) -> dict[str, int]:
         return {"posts": len(labels), "sarcastic": int(labels.sum())}
 

@@ -19,9 +19,9 @@ def decide(probabilities: np.ndarray, threshold: float | np.ndarray = THRESHOLD)
     return probabilities >= threshold
 
 
-def outcomes(labels: np.ndarray, probabilities: np.ndarray, threshold: float = THRESHOLD) -> np.ndarray:
+def outcomes(labels: np.ndarray, flagged: np.ndarray) -> np.ndarray:
     """[posts, 4]: whether each post is a true negative, false positive, false negative or true positive."""
-    return np.eye(4)[2 * labels.astype(int) + decide(probabilities, threshold)]
+    return np.eye(4)[2 * labels.astype(int) + flagged]
 
 
 def from_counts(counts: np.ndarray) -> dict[str, np.ndarray]:

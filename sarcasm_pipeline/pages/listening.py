@@ -20,9 +20,8 @@ def listening(host: str, port: int, announce: Callable[[str], None]) -> Iterator
     try:
         listener = socket.create_server((host, port), family=family)
     except OSError as error:
-        raise InputError(
-            f"Cannot listen on {name}:{port} ({error.strerror}). Choose another --port or --host."
-        ) from error
+        flags = "--port" if host == "127.0.0.1" else "--port or --host"
+        raise InputError(f"Cannot listen on {name}:{port} ({error.strerror}). Choose another {flags}.") from error
 
     def run(app: ASGIApp) -> None:
         server = uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none"))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sarcasm_pipeline.core.posts import CLASSES, Picture, Post
-from sarcasm_pipeline.data.pictures import BadPicture, decode_picture, read_pictures
+from sarcasm_pipeline.data.pictures import BadPicture, decode_picture, or_raise, picture_bytes
 from sarcasm_pipeline.runs.predictions import Predictions
 from sarcasm_pipeline.runs.verdicts import Verdicts
 
@@ -78,11 +78,9 @@ def _count(wrong: np.ndarray, shown: int) -> str:
 def _thumbnails(pictures: Sequence[Picture]) -> dict[Picture, str]:
     """Drawn anew as JPEG, so that nothing but pixels reaches the page. The page says where one is absent."""
     urls = {}
-    for picture, data in read_pictures(pictures):
-        if isinstance(data, BadPicture):
-            continue
+    for picture, data in picture_bytes(pictures):
         try:
-            image = decode_picture(data)
+            image = decode_picture(or_raise(data))
         except BadPicture:
             continue
         image.thumbnail(_THUMBNAIL)

@@ -34,7 +34,7 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Beginning:
+class StartRecord:
     """The model that a run was started from. The run holds its weights, and its first inputs are that model's."""
 
     name: str
@@ -42,7 +42,7 @@ class Beginning:
     head: str
     settings: dict[str, Any]
     inputs: int
-    start: "Beginning | None"
+    start: "StartRecord | None"
     packed: bool = False  # Whether it, or a model that it started from, had forgotten its posts
 
     @classmethod
@@ -71,7 +71,7 @@ class RunRecord:
     language: str | None = None  # Of its training posts, as a two-letter code, where `sarc pack` was told
     packed: bool = False  # Whether `sarc pack` has taken out all that tells of its posts
     tuned_inputs: list[Input] | None = None  # Once blocks are tuned: `inputs` as they come out of those
-    start: Beginning | None = None
+    start: StartRecord | None = None
     chosen: int = 0  # How many of its validation posts were picked in `sarc label`, and so are no sample of a feed
 
     @property
@@ -119,4 +119,4 @@ class RunRecord:
             if body.get(name)
         }
         outcome = body["outcome"] and Outcome(**body["outcome"])
-        return cls(**{**body, **inputs, "outcome": outcome, "start": Beginning.from_json(body.get("start"))})
+        return cls(**{**body, **inputs, "outcome": outcome, "start": StartRecord.from_json(body.get("start"))})

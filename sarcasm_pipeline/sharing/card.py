@@ -2,7 +2,7 @@
 
 import re
 
-from sarcasm_pipeline.core.streams import LOCAL, Stream
+from sarcasm_pipeline.core.streams import Stream
 from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.core.wording import assignments
 from sarcasm_pipeline.metrics import decide, wilson_interval
@@ -13,7 +13,7 @@ from sarcasm_pipeline.runs.record import RunRecord
 def model_card(run: Run) -> str:
     record, threshold = run.record(), run.outcome().threshold
     views = {one.stream.view for one in record.inputs}
-    flags = " --encoder FOLDER" * any(_local(one.stream) for one in record.inputs)
+    flags = " --encoder FOLDER" * any(one.stream.fingerprint.local for one in record.inputs)
     flags += " --head FILE.py:CLASS" * bool(record.head_code)
     lines = [
         "---",
@@ -56,6 +56,7 @@ def _training(record: RunRecord) -> str:
         f"{train['posts']:,} training posts of {_code(record.dataset)}, of which {train['sarcastic']:,} are sarcastic"
     )
     if record.start:
+        posts += f", and from {record.chosen:,} picked validation posts" * bool(record.chosen)
         return f"It is the model {_code(record.start.name)}, with a linear correction that was learnt from {posts}."
     settings = "".join(f", with {_code(setting)}" for setting in assignments(record.overrides))
     return f"The head {_code(record.head)} learnt from {posts}. Its preset is {_code(record.preset)}{settings}."
@@ -86,17 +87,13 @@ def _reading(stream: Stream) -> str:
     fingerprint = stream.fingerprint
     what = "text, followed by the words in the picture" if stream.view.joins_ocr else stream.view.noun
     tuned = f", with its last blocks ({fingerprint.blocks}) tuned" * bool(fingerprint.tuned)
-    elsewhere = ". That came from a folder, which users need a copy of" * _local(stream)
+    elsewhere = ". That came from a folder, which users need a copy of" * stream.fingerprint.local
     return f"- The {what}, through {_code(stream.source)} at {_code(fingerprint.revision[:8])}{tuned}{elsewhere}."
 
 
 def _row(name: str, hits: int, posts: int) -> str:
     low, high = wilson_interval(hits, posts)
     return f"| {name} | {hits / posts:.1%} | {low:.1%} to {high:.1%} | {posts:,} |"
-
-
-def _local(stream: Stream) -> bool:
-    return stream.fingerprint.checkpoint == LOCAL
 
 
 def _code(name: str) -> str:

@@ -14,13 +14,13 @@ from torch import Tensor
 from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.files import json_digest, write_text
 from sarcasm_pipeline.core.progress import note
-from sarcasm_pipeline.core.streams import LOCAL
-from sarcasm_pipeline.metrics import THRESHOLD, fit_calibration, matching_threshold, measure
+from sarcasm_pipeline.metrics import fit_calibration, measure
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.predictions import read_predictions
 from sarcasm_pipeline.runs.record import Input, RunRecord
 from sarcasm_pipeline.runs.seen import Seen
 from sarcasm_pipeline.sharing.card import model_card
+from sarcasm_pipeline.training.thresholds import own_threshold
 
 
 @dataclass(frozen=True)
@@ -111,12 +111,12 @@ class Pack:
             record=replace(self.record, settings=settings | without, overrides=self.record.overrides | without),
             weights={**kept, "calibration": torch.tensor([scale, bias], dtype=torch.float32)},
             probabilities=probabilities,
-            threshold=matching_threshold(self.labels, probabilities) if rare else THRESHOLD,
+            threshold=own_threshold(rare, self.labels, probabilities),
         )
 
 
 def _without_path(one: Input) -> Input:
     """An encoder from a folder keeps only the folder's name. `--encoder` says where it is now."""
-    if one.stream.fingerprint.checkpoint != LOCAL:
+    if not one.stream.fingerprint.local:
         return one
     return replace(one, stream=replace(one.stream, source=PurePath(one.stream.source).name))

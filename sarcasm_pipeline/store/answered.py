@@ -49,14 +49,14 @@ class Finder:
 
 
 @dataclass(frozen=True)
-class Answered:
+class AnsweredRows:
     latest: dict[int, Answer]  # By row
     posts: dict[int, Post]  # Those rows' posts, with the label and split that they have now
     lost: int  # Labels of posts that the cache no longer holds
 
 
 @dataclass(frozen=True)
-class Answers:
+class LabelChanges:
     """What a log has done to a dataset. Posts go by their ids."""
 
     in_file: dict[str, tuple[int, str]] = field(default_factory=dict)  # The label and split that each had before
@@ -71,19 +71,19 @@ class Answers:
         return replace(dataset, posts=list(map(before, dataset.posts))) if self.in_file else dataset
 
 
-def with_answers(dataset: Dataset, cache: Path) -> tuple[Dataset, Answers]:
+def with_answers(dataset: Dataset, cache: Path) -> tuple[Dataset, LabelChanges]:
     if not (log := AnswerLog(cache)).read():
-        return dataset, Answers()
+        return dataset, LabelChanges()
     before = dataset.posts
     answered = apply_answers(before, log.answers.values(), Finder(before))
     posts = labelled_posts(before, answered)
     in_file = {before[row].id: (before[row].label, before[row].split) for row in answered.posts}
     chosen = (posts[row] for row, answer in answered.latest.items() if answer.drawn == CHOSEN)
     labelled = frozenset(post.id for post in chosen if post.label != NO_LABEL)
-    return replace(dataset, posts=posts), Answers(in_file, labelled, answered.lost)
+    return replace(dataset, posts=posts), LabelChanges(in_file, labelled, answered.lost)
 
 
-def apply_answers(posts: Sequence[Post], answers: Iterable[Answer], finder: Finder) -> Answered:
+def apply_answers(posts: Sequence[Post], answers: Iterable[Answer], finder: Finder) -> AnsweredRows:
     """`posts` are as their file has them. Of exact copies one is labelled, so that it does not count many times."""
     latest: dict[int, Answer] = {}
     now: dict[int, Post] = {}
@@ -99,22 +99,19 @@ def apply_answers(posts: Sequence[Post], answers: Iterable[Answer], finder: Find
                 split = answer.split if post.label == NO_LABEL else post.split
                 post = replace(post, label=answer.label, split=split)
             now[row] = post
-    return Answered(latest, now, len(lost))
+    return AnsweredRows(latest, now, len(lost))
 
 
-def labelled_posts(posts: Sequence[Post], answered: Answered) -> list[Post]:
+def labelled_posts(posts: Sequence[Post], answered: AnsweredRows) -> list[Post]:
     """All `posts` as they are now. One that a later `extract` has tied to a post of an earlier split follows it."""
+    from sarcasm_pipeline.core.kinship import kinship  # It imports SciPy, which a cache without answers need not.
+
     now = [answered.posts.get(row, post) for row, post in enumerate(posts)]
-    earliest: dict[str, int] = {}
-    for post in now:
-        for tie in _ties(post) if post.split in SPLITS else ():
-            earliest[tie] = min(earliest.get(tie, len(SPLITS)), SPLITS.index(post.split))
+    families, earliest = kinship(posts).family.tolist(), dict[int, int]()
+    for post, family in zip(now, families, strict=True):
+        if post.split in SPLITS:
+            earliest[family] = min(earliest.get(family, len(SPLITS)), SPLITS.index(post.split))
     for row, post in answered.posts.items():
         if post.label != NO_LABEL and posts[row].label == NO_LABEL:
-            now[row] = replace(post, split=SPLITS[min(map(earliest.__getitem__, _ties(post)))])
+            now[row] = replace(post, split=SPLITS[earliest[families[row]]])
     return now
-
-
-def _ties(post: Post) -> list[str]:
-    ties = {"id": post.id, "text": post.words().casefold(), "picture": post.picture_key, "group": post.group}
-    return [f"{name} {tie}" for name, tie in ties.items() if tie]

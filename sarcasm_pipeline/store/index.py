@@ -18,9 +18,9 @@ from sarcasm_pipeline.core.errors import DamagedError, InputError, SarcError
 from sarcasm_pipeline.core.files import atomic, check_format, relative_path
 from sarcasm_pipeline.core.posts import Dataset, Picture, Post, Skipped
 from sarcasm_pipeline.core.progress import note
-from sarcasm_pipeline.core.streams import LOCAL, Stream
+from sarcasm_pipeline.core.streams import Stream
 from sarcasm_pipeline.core.views import View
-from sarcasm_pipeline.store.answered import Answers, with_answers
+from sarcasm_pipeline.store.answered import LabelChanges, with_answers
 from sarcasm_pipeline.store.shards import ShardSet, open_hdf5
 
 VERSION = 3
@@ -58,7 +58,11 @@ class Cache:
     origin: dict[str, str] = field(default_factory=dict)
     flags: list[str] = field(default_factory=list)
     source_sha256: str | None = None  # Of the file of posts as `extract` read it. Formats 1 and 2 do not say.
-    answers: Answers = field(default_factory=Answers)  # What the log of `sarc label` has made of `dataset`
+    answers: LabelChanges = field(default_factory=LabelChanges)  # What the log of `sarc label` has made of `dataset`
+
+    def picked(self, split: str) -> list[int]:
+        """The rows of the split that were picked in `sarc label`, and so are no sample of a feed."""
+        return [row for row in self.dataset.rows(split) if self.dataset.posts[row].id in self.answers.chosen]
 
     def stream_like(self, wanted: Stream) -> Stream | None:
         """Its own stream with the same features, whatever its name."""
@@ -71,7 +75,7 @@ class Cache:
 
     def as_extracted(self) -> Self:
         """With only the labels of its file of posts, which are all that an index holds."""
-        return replace(self, dataset=self.answers.taken_from(self.dataset), answers=Answers())
+        return replace(self, dataset=self.answers.taken_from(self.dataset), answers=LabelChanges())
 
 
 def read_cache(path: Path) -> Cache:
@@ -161,9 +165,15 @@ def _same_feature(stream: Stream, ours: Post, theirs: Post) -> bool:
         return ours.key(stream.view) == theirs.key(stream.view)
     # Another program may have read any part of the post.
     keys = {ours.picture_key, theirs.picture_key} - {""}
-    return len(keys) <= 1 and all(
-        getattr(ours, of) == getattr(theirs, of) for of in ("id", "text", "pictures", "context")
+    parts = (
+        "id",
+        "text",
+        "pictures",
+        "context",
+        *["tags"] * (stream.view == View.TAGS),
+        *["ocr"] * stream.view.reads_ocr,
     )
+    return len(keys) <= 1 and all(getattr(ours, part) == getattr(theirs, part) for part in parts)
 
 
 def _with_view(cache: Cache, stored: Cache, view: View) -> Cache:
@@ -194,7 +204,7 @@ def _to_arrays(cache: Cache) -> tuple[str, Arrays]:
         arrays[f"skipped/{name}"] = _pack(getattr(post, name) for post in dataset.skipped)
     streams = []
     for number, (stream, placement) in enumerate(cache.streams.items()):
-        source = relative_path(stream.source, folder) if _local(stream) else stream.source
+        source = relative_path(stream.source, folder) if stream.fingerprint.local else stream.source
         streams.append({"name": stream.name, **asdict(stream), "source": source, "width": placement.width})
         arrays[f"streams/{number}/shards"] = _pack(placement.shards)
         arrays[f"streams/{number}/shard"] = placement.shard
@@ -242,17 +252,13 @@ def _from_arrays(path: Path, about: dict[str, Any], arrays: Arrays) -> Cache:
     streams = {}
     for number, record in enumerate(about["streams"]):
         stream = Stream.from_json(record)
-        if _local(stream):
+        if stream.fingerprint.local:
             stream = replace(stream, source=absolute(stream.source))
         shards, shard, row = (arrays[f"streams/{number}/{name}"] for name in ("shards", "shard", "row"))
         streams[stream] = Placement(record["width"], _unpack(shards), shard, row)
     origin = {flag: absolute(relative) for flag, relative in about["origin"].items()}
     dataset = Dataset(about["dataset"], posts, about["limit"], skipped)
     return Cache(path, dataset, streams, origin, about["flags"], about.get("source_sha256"))
-
-
-def _local(stream: Stream) -> bool:
-    return stream.fingerprint.checkpoint == LOCAL
 
 
 def _strings(values: np.ndarray) -> bool:

@@ -32,6 +32,8 @@ from sarcasm_pipeline.training.splits import predict, predictions_path
 from sarcasm_pipeline.training.thresholds import Threshold, one_verdict_warnings
 from sarcasm_pipeline.training.train import Workspace
 
+ENSEMBLE = "ensemble of"  # How an ensemble's label begins
+
 
 def seeds_result(runs: Sequence[Run], head: HeadKind | None, cache: Cache, split: str, workspace: Workspace) -> Result:
     """Of the seeds of one recipe, each at its own threshold."""
@@ -58,7 +60,8 @@ def ensemble_result(
         for run, folder, head in zip(runs, folders, heads, strict=True)
     ]
     (first, path), mean = members[0], np.mean([one.probabilities for one, _ in members], axis=0)
-    result = _result(runs, cache, split, [_seed(runs[0], path, replace(first, probabilities=mean), threshold.value)])
+    seed = _seed(runs[0], None if runs[1:] else path, replace(first, probabilities=mean), threshold.value)
+    result = _result(runs, cache, split, [seed])
     return replace(result, threshold_support=threshold.support, warnings=[*threshold.warnings, *result.warnings])
 
 
@@ -114,17 +117,23 @@ def _result(members: Sequence[Run], cache: Cache, split: str, seeds: list[SeedRe
     record, posts = members[0].record(), [cache.dataset.posts[row] for row in cache.dataset.rows(split)]
     leaks = [find_leaks(run, cache, posts) for run in members if split == "test"]
     seen, texts = (np.any([getattr(one, of) for one in leaks], axis=0) for of in ("posts", "texts"))
-    warnings = [*(warning for one in leaks for warning in one.warnings), *input_warnings(record, cache, posts)]
-    if split == "valid" and np.isin([post.mark() for post in posts], members[0].seen().valid).any():
-        warnings.append(OPTIMISTIC)
-    if picked := sum(post.id in cache.answers.chosen for post in posts):
+    warnings, marks = [warning for one in leaks for warning in one.warnings], [post.mark() for post in posts]
+    for run in members:
+        warnings += input_warnings(run.record(), cache, posts)
+        if split != "test" and (learnt := np.isin(marks, run.seen().train).sum()):
+            warnings.append(f"The model was trained on {learnt:,} of these posts, so its scores on them are too high.")
+        if split != "test" and np.isin(marks, run.seen().valid).any():
+            warnings.append(OPTIMISTIC)
+    if picked := len(cache.picked(split)):
         warnings.append(
             f"{picked:,} of these posts were picked in `sarc label`, so the scores do not hold for the feed."
         )
     result = new_result(record, cache, split, posts, seeds, sum(run.outcome().parameters for run in members))
+    if members[1:]:
+        identities = sorted(run.record().identity for run in members)
+        result = replace(result, label=f"{ENSEMBLE} {len(members)}", recipe_digest=json_digest(identities))
     return replace(
         result,
-        label=f"ensemble of {len(members)}" if members[1:] else result.label,
         seen_in_training=int(seen.sum()),
         skipped_in_training=record.skipped,
         repeated_texts=int((texts & ~seen).sum()),

@@ -20,8 +20,8 @@ def with_start(cache: Cache, start: Start, device: str | None) -> Cache:
 
 
 def answer_warnings(cache: Cache, warm: bool) -> list[str]:
-    posts, warnings = cache.dataset.posts, list[str]()
-    if chosen := sum(post.split == "valid" and post.id in cache.answers.chosen for post in posts):
+    warnings = []
+    if chosen := len(cache.picked("valid")):
         counts = cache.dataset.counts()
         cold = " They also set this run's threshold, which may flag too few posts; --from avoids that."
         warnings.append(

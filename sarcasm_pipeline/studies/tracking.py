@@ -12,6 +12,7 @@ from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.files import json_digest
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.results import Result
+from sarcasm_pipeline.studies.results import ENSEMBLE
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Tracker:
     def log_result(self, result: Result) -> None:
         """Each seed's run, and its scores under the protocol. Cross-validation and an ensemble have only scores."""
         for seed in result.runs:
-            if seed.run and not result.label.startswith("ensemble of"):
+            if seed.run and not result.label.startswith(ENSEMBLE):
                 name = self.log_run(Run(Path(seed.run)))
             else:
                 name = f"{result.label}-seed{seed.seed}-{result.recipe_digest[:8]}"

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.posts import Dataset, Post
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.streams import Stream
-from sarcasm_pipeline.store.answered import Answers
 from sarcasm_pipeline.store.index import Cache, Placement
 
 
@@ -24,6 +24,12 @@ class Corpora(Cache):
         """For each member by name, which of `rows` are its own."""
         numbers = np.searchsorted(np.cumsum([len(one.dataset.posts) for one in self.members]), rows, side="right")
         return {name: numbers == number for number, name in enumerate(_names(self.members))}
+
+    def picked(self, split: str) -> list[int]:
+        """By member, since two of them may use the same ids."""
+        starts = accumulate((len(one.dataset.posts) for one in self.members), initial=0)
+        rows = (start + row for one, start in zip(self.members, starts, strict=False) for row in one.picked(split))
+        return [row for row in rows if self.dataset.posts[row].split == split]
 
     def gather_streams(self, streams: Iterable[Stream]) -> None:
         """Take on those of `streams` that every member has."""
@@ -47,8 +53,7 @@ def joined(caches: Sequence[Cache]) -> Cache:
     posts = [post for number, name in enumerate(names) for post in _posts(datasets, number, name)]
     limit = next((dataset.limit for dataset in datasets if dataset.limit), None)
     whole = Dataset("+".join(names), posts, limit, [post for dataset in datasets for post in dataset.skipped])
-    answers = Answers(chosen=frozenset().union(*(cache.answers.chosen for cache in caches)))
-    corpora = Corpora(caches[0].path, whole, {}, caches[0].origin, caches[0].flags, answers=answers, members=caches)
+    corpora = Corpora(caches[0].path, whole, {}, caches[0].origin, caches[0].flags, members=caches)
     corpora.gather_streams(stream for cache in caches for stream in cache.streams)
     return corpora
 

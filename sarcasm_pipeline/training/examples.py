@@ -33,7 +33,7 @@ class Column:
         self._resident = self._load() if resident else None
 
     def take(self, rows: np.ndarray) -> Padded:
-        rows = rows % len(self._posts)  # A picture is the same in every view.
+        rows = rows % len(self._posts)  # A picture is the same in every form of a post.
         if self._resident is None:
             return Padded.picked(self._read(rows), self.lengths[rows])
         return Padded.picked(self._resident, self.lengths[rows], self._starts[rows])
@@ -55,7 +55,7 @@ class Column:
 class Examples:
     """The posts of one split, with a column for each input.
 
-    With two `views`, row `len(self) + i` is post `i` without its hashtags and emoji.
+    With two `forms`, row `len(self) + i` is post `i` without its hashtags and emoji.
     """
 
     def __init__(self, cache: Cache, inputs: Sequence[Input], rows: np.ndarray, columns: list[Column]) -> None:
@@ -65,7 +65,7 @@ class Examples:
         self._columns = columns
         # Where the posts come from several caches, which of them are each one's
         self.corpora = cache.corpus_of(rows) if isinstance(cache, Corpora) else {}
-        self.views = max(len(column.lengths) for column in columns) // len(rows)
+        self.forms = max(len(column.lengths) for column in columns) // len(rows)
         self._pictures = np.full(len(rows), -1, dtype=np.int64)
         if image := next((one.stream for one in inputs if one.role == "image"), None):
             # Posts have the same place in the store exactly when they have the same content key.
@@ -149,10 +149,10 @@ def load_examples(
     ]
     readers = [StreamReader(cache, one.stream, *twin) for one, twin in zip(inputs, twins, strict=True)]
 
-    def in_all_views(reader: StreamReader, posts: np.ndarray) -> np.ndarray:
+    def in_all_forms(reader: StreamReader, posts: np.ndarray) -> np.ndarray:
         return (np.arange(0, len(reader.lengths), len(cache.dataset.posts))[:, None] + posts).ravel()
 
-    sizes = np.array([reader.size(in_all_views(reader, np.concatenate(rows))) for reader in readers])
+    sizes = np.array([reader.size(in_all_forms(reader, np.concatenate(rows))) for reader in readers])
     order = np.argsort(sizes, kind="stable")
     resident = np.empty(len(sizes), dtype=bool)
     resident[order] = np.cumsum(sizes[order]) <= (free_memory(device) // 2 if memory is None else memory)
@@ -163,7 +163,7 @@ def load_examples(
             cache,
             inputs,
             posts,
-            [Column(r, in_all_views(r, posts), device, kept) for r, kept in zip(readers, resident, strict=True)],
+            [Column(r, in_all_forms(r, posts), device, kept) for r, kept in zip(readers, resident, strict=True)],
         )
         for posts in rows
     ]

@@ -52,7 +52,7 @@ def fit(
         if plan.record.head_code:
             check_head(model, valid)
         predictions = predict(model, valid)
-    threshold = own_threshold(plan.settings, predictions.labels, predictions.probabilities)
+    threshold = own_threshold(plan.settings.rare_class, predictions.labels, predictions.probabilities)
     return Fitted(model, threshold, predictions, trainer.history, trainer.best_epoch)
 
 
@@ -69,9 +69,8 @@ def new_model(plan: Plan, device: torch.device, blocks: BlocksMaker | None = Non
 def _correct(plan: Plan, model: WarmModel, train: Examples, valid: Examples) -> Fitted:
     """Its history has the form of one epoch."""
     started, corrector = time.perf_counter(), Corrector(model, plan.cache, plan.record.inputs)
-    posts, picked = plan.cache.dataset.posts, plan.cache.answers.chosen
     # Picked posts can validate nothing, and this model has no epoch to choose.
-    if more := [row for row in plan.cache.dataset.rows("valid") if posts[row].id in picked]:
+    if more := plan.cache.picked("valid"):
         rows = np.union1d(plan.cache.dataset.rows("train"), more)
         (train,) = load_examples(plan.cache, plan.record.inputs, [rows], model.calibration.device)
     threshold = corrector.fit(train, np.arange(len(train)), corrector.begun(train), train.labels)

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 
 from sarcasm_pipeline.core.errors import InputError
+from sarcasm_pipeline.core.kinship import related_posts
 from sarcasm_pipeline.core.posts import NO_LABEL, UNLABELLED
 from sarcasm_pipeline.core.progress import note
-from sarcasm_pipeline.data.splitting import related_posts
 from sarcasm_pipeline.metrics import Metrics, decide, measure_verdicts, ranks_within
 from sarcasm_pipeline.store.index import Cache
 from sarcasm_pipeline.training.examples import load_examples, require_labels

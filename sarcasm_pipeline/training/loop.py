@@ -52,8 +52,6 @@ class Trainer:
         A rare class goes by AUC: its F1 rests on too few posts to tell epochs apart. Several corpora go by the mean
         of their own AUCs, in which telling one corpus from another earns nothing.
         """
-        if "valid" not in self.history[-1]:
-            return len(self.history)
         metric = "auc" if self.settings.rare_class else "macro_f1"
 
         def merit(epoch: dict[str, Any]) -> tuple[float, float]:
@@ -62,8 +60,8 @@ class Trainer:
 
         return max(self.history, key=merit)["epoch"]
 
-    def fit(self, train: Examples, valid: Examples | None, run: Run | None = None) -> None:
-        """Leave the model at its best epoch on `valid`, calibrated and ready for use; without `valid`, at its last.
+    def fit(self, train: Examples, valid: Examples, run: Run | None = None) -> None:
+        """Leave the model at its best epoch on `valid`, calibrated and ready for use.
 
         With a `run`, training keeps a checkpoint there, and goes on from the one that it finds.
         """
@@ -75,7 +73,7 @@ class Trainer:
             while not self._done():
                 started = time.perf_counter()
                 loss = self.epoch(train, len(self.history), advance)
-                measured = self._validate(valid) if valid else {}
+                measured = self._validate(valid)
                 seconds = round(time.perf_counter() - started, 3)
                 self.history.append({"epoch": len(self.history) + 1, "loss": loss, **measured, "seconds": seconds})
                 if self.best_epoch == len(self.history):
@@ -85,8 +83,7 @@ class Trainer:
         self.model.load_state_dict(self._best)
         if self.model.neighbours is not None:
             self._remember(self.model.neighbours, train)
-            if valid:
-                self._validate(valid)  # The vote needs a calibration of its own.
+            self._validate(valid)  # The vote needs a calibration of its own.
 
     def start(self, train: Examples) -> None:
         """What comes before the first epoch."""
@@ -99,7 +96,7 @@ class Trainer:
         random = np.random.default_rng([self.seed, number])
         torch.manual_seed(int(random.integers(2**63)))
         batches = train.shuffled_batches(self.settings.batch_size, self.settings.least_share, random)
-        if train.views > 1:
+        if train.forms > 1:
             batches = [
                 rows + len(train) * (random.random(len(rows)) < self.settings.cue_free_share) for rows in batches
             ]
@@ -132,24 +129,24 @@ class Trainer:
         return epochs >= self.settings.epochs or (epochs > 0 and epochs - self.best_epoch >= self.settings.patience)
 
     def _validate(self, valid: Examples) -> dict[str, Any]:
-        """Epochs are compared as they would be used: after calibration, and in all views."""
-        logits = torch.cat([score(self.model, valid, view).logits for view in range(valid.views)])
-        labels, rare = np.tile(valid.labels, valid.views), self.settings.rare_class
+        """Epochs are compared as they would be used: after calibration, and in all forms of the posts."""
+        logits = torch.cat([score(self.model, valid, form).logits for form in range(valid.forms)])
+        labels, rare = np.tile(valid.labels, valid.forms), self.settings.rare_class
         if self.settings.calibrate:
             self.model.calibration.copy_(torch.tensor(fit_calibration(logits.numpy(), labels, keep_order=rare)))
         probabilities = self.model.probabilities(logits).numpy()
-        scores = measure(labels, probabilities, own_threshold(self.settings, labels, probabilities))
+        scores = measure(labels, probabilities, own_threshold(rare, labels, probabilities))
         if rare:  # Probabilities near 0 and 1 tie where logits do not.
             scores["auc"] = auc(labels, logits.numpy())
         measured = {"valid_loss": log_loss(labels, probabilities), "valid": scores}
-        corpora = {name: np.tile(of, valid.views) for name, of in valid.corpora.items()}
+        corpora = {name: np.tile(of, valid.forms) for name, of in valid.corpora.items()}
         by_corpus = {name: auc(labels[of], logits.numpy()[of]) for name, of in corpora.items() if of.any()}
         by_corpus = {name: value for name, value in by_corpus.items() if value is not None}
         return {**measured, "valid_auc": by_corpus} if by_corpus else measured
 
     def _remember(self, neighbours: Neighbours, train: Examples) -> None:
         posts = np.sort(np.random.default_rng(self.seed).permutation(len(train))[:MOST_REMEMBERED])
-        rows = np.concatenate([posts + view * len(train) for view in range(train.views)])
+        rows = np.concatenate([posts + form * len(train) for form in range(train.forms)])
         parts = np.array_split(rows, math.ceil(len(rows) / 1024))
         labels = train.targets(rows, self.device).labels
         neighbours.remember(lambda: (self.model.eval().batch(train.take(part)) for part in parts), labels)

@@ -95,7 +95,7 @@ def make_plan(recipe: Recipe, cache: Cache) -> Plan:
         skipped=dataset.skipped_in(*LEARNT_FROM),
         provenance={},
         start=start.beginning if start else None,
-        chosen=sum(post.split == "valid" and post.id in cache.answers.chosen for post in dataset.posts),
+        chosen=len(cache.picked("valid")),
     )
     return Plan(recipe, cache, settings, record, start)
 

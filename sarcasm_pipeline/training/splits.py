@@ -30,12 +30,12 @@ class Scores:
     fused: np.ndarray
 
 
-def score(model: Model, examples: Examples, view: int = 0) -> Scores:
+def score(model: Model, examples: Examples, form: int = 0) -> Scores:
     batches = examples.batches(_BATCH_SIZE)
     mapped = np.isin(np.arange(len(examples)), fused_rows(len(examples)))
     logits, fused, extras = [], [], defaultdict(list)
     for rows in batches:
-        output = model.score(examples.take(rows + view * len(examples)))
+        output = model.score(examples.take(rows + form * len(examples)))
         logits.append(output.logits)
         fused.append(output.fused[torch.from_numpy(mapped[rows])])
         for name, values in output.extras.items():

@@ -17,7 +17,7 @@ from sarcasm_pipeline.heads.settings import Settings
 from sarcasm_pipeline.rerun import line_for
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.locate import READY
-from sarcasm_pipeline.runs.record import Beginning, Input
+from sarcasm_pipeline.runs.record import Input, StartRecord
 from sarcasm_pipeline.store.index import Cache
 from sarcasm_pipeline.training.recipe import WARM_SETTINGS
 from sarcasm_pipeline.training.roles import assign_roles, extra_input, sides_of
@@ -34,7 +34,7 @@ class Start:
             )
         name = "ready" if path.resolve() == READY else path.resolve().name
         digest, inputs = self.run.outcome().weights_sha256, len(record.served_inputs)
-        self.beginning = Beginning(
+        self.beginning = StartRecord(
             name, digest, record.head, record.settings, inputs, record.start, record.forgot_posts
         )
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from sarcasm_pipeline.core.errors import InputError
-from sarcasm_pipeline.heads.settings import Settings
 from sarcasm_pipeline.metrics import THRESHOLD, decide, matching_threshold, threshold_for, wilson_interval
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.seen import shared_validation
@@ -24,9 +23,9 @@ class Threshold:
     warnings: list[str] = field(default_factory=list)
 
 
-def own_threshold(settings: Settings, labels: np.ndarray, probabilities: np.ndarray) -> float:
+def own_threshold(rare_class: bool, labels: np.ndarray, probabilities: np.ndarray) -> float:
     """What a run stores, from its validation posts. Honest probabilities of a rare class seldom reach 0.5."""
-    return matching_threshold(labels, probabilities) if settings.rare_class else THRESHOLD
+    return matching_threshold(labels, probabilities) if rare_class else THRESHOLD
 
 
 def choose_threshold(runs: Sequence[Run], precision_target: float | None) -> Threshold:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from sarcasm_pipeline.heads.base import Batch, Head, Output, Width
 from sarcasm_pipeline.heads.registry import stored_head
 from sarcasm_pipeline.heads.settings import Settings
-from sarcasm_pipeline.runs.record import Beginning, Input
+from sarcasm_pipeline.runs.record import Input, StartRecord
 from sarcasm_pipeline.training.model import Model
 from sarcasm_pipeline.training.padding import Padded
 
@@ -34,7 +34,7 @@ class WarmModel(Model):
 
     head: Correction
 
-    def __init__(self, start: Beginning, inputs: Sequence[Input], settings: Settings) -> None:
+    def __init__(self, start: StartRecord, inputs: Sequence[Input], settings: Settings) -> None:
         pooled = [number for number, one in enumerate(inputs) if not one.stream.fingerprint.tokens]
         super().__init__(Correction, [replace(inputs[number], role="text") for number in pooled], settings)
         self.widths = [inputs[number].width for number in pooled]
@@ -55,5 +55,5 @@ class WarmModel(Model):
         return [stored[number] for number in self._pooled]
 
 
-def model_of(head: type[Head], inputs: Sequence[Input], settings: Settings, start: Beginning | None) -> Model:
+def model_of(head: type[Head], inputs: Sequence[Input], settings: Settings, start: StartRecord | None) -> Model:
     return WarmModel(start, inputs, settings) if start else Model(head, inputs, settings)

@@ -1,4 +1,4 @@
-"""Hand tasks to workers. The same worker code runs in this process and on Ray."""
+"""Hand tasks to workers. The same worker code runs in this process, in others on this machine, and on Ray."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path

@@ -14,6 +14,7 @@ from typing import Any
 
 import torch
 
+from sarcasm_pipeline.core.device import device_among
 from sarcasm_pipeline.core.errors import InputError, SarcError
 from sarcasm_pipeline.core.files import scratch_file
 from sarcasm_pipeline.core.progress import note
@@ -40,7 +41,10 @@ class RayExecutor(RemoteExecutor):
     def device(self, name: str | None = None) -> torch.device:
         if not self._address:
             return super().device(name)
-        return torch.device("cuda" if name != "cpu" and any(one.get("GPU") for one in self._machines) else "cpu")
+        present = [*["cuda"] * any(one.get("GPU") for one in self._machines), "cpu"]
+        return torch.device(
+            device_among(present, name and name.partition(":")[0], "The cluster")
+        )  # Ray picks the card.
 
     def share(self, folder: Path) -> None:
         with scratch_file(folder.resolve()) as mark:

@@ -7,6 +7,7 @@ from random import Random
 import pytest
 
 from sarcasm_pipeline.audit import duplicates, shortcuts
+from sarcasm_pipeline.core.posts import Post
 from sarcasm_pipeline.data.sources import read_datasets
 from tests import tiny
 from tests.support import BENCHMARKS, needs_benchmarks, refusal, sarc, sarc_json, write_csv
@@ -137,3 +138,12 @@ def test_the_benchmarks_known_leaks_are_found():
     assert mmsd["hashtags"].rates + mmsd2["hashtags"].rates == pytest.approx([0.33, 0.66, 0.095, 0.11], abs=0.005)
     names = ("stray whitespace", "file order", "id range", "hashtags")
     assert [[of[name].found for name in names] for of in (mmsd, mmsd2)] == [[True] * 4, [False, True, True, False]]
+
+
+def test_the_same_reply_in_another_thread_is_no_copy():
+    def found(*contexts):
+        posts = [Post(str(n), "oh great", n, split, context=contexts[n]) for n, split in enumerate(["train", "test"])]
+        repeats, conflicts = duplicates.exact_duplicates(posts)
+        return {one.what for one in [*repeats, *conflicts] if one.posts}
+
+    assert found("rain", "rain") == {"post", "text"} and found("rain", "sun") == {"text"}

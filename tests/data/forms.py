@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from sarcasm_pipeline.core.wording import inert
 from sarcasm_pipeline.data.columns import ReadingOptions
-from sarcasm_pipeline.data.pictures import read_pictures
+from sarcasm_pipeline.data.pictures import picture_bytes
 from sarcasm_pipeline.data.tables import read_table
 
 COLUMNS = ("id", "text", "image", "context", "label")
@@ -41,7 +41,7 @@ def expected(rows):
 
 def read_back(data, options):
     posts = read_table(data, ReadingOptions(**options)).posts
-    held = dict(read_pictures(picture for post in posts for picture in post.pictures))
+    held = dict(picture_bytes(picture for post in posts for picture in post.pictures))
     return [(post.id, post.text, list(map(held.get, post.pictures)), post.context, post.label) for post in posts]
 
 

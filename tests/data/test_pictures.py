@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from sarcasm_pipeline.core.posts import Picture
-from sarcasm_pipeline.data.pictures import BadPicture, check_picture, decode_picture, pixel_count, read_pictures
+from sarcasm_pipeline.data.pictures import BadPicture, check_picture, decode_picture, picture_bytes, pixel_count
 from tests.support import encoded, noise
 
 ORANGE = Image.new("RGB", (6, 4), (240, 120, 0))
@@ -80,5 +80,5 @@ def test_pixels_are_counted_from_the_header_alone():
 def test_every_picture_asked_for_gets_an_answer(tmp_path):
     (tmp_path / "text.parquet").write_text("not Parquet")
     asked = [Picture("absent.jpg"), Picture(str(tmp_path)), Picture("text.parquet", 0), Picture("text.parquet", 3)]
-    answers = dict(read_pictures(asked))
+    answers = dict(picture_bytes(asked))
     assert set(answers) == set(asked) and all(isinstance(answer, BadPicture) for answer in answers.values())

@@ -7,7 +7,7 @@ import pytest
 
 from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.posts import Dataset, Post, clean_text
-from sarcasm_pipeline.data.pictures import read_pictures
+from sarcasm_pipeline.data.pictures import picture_bytes
 from sarcasm_pipeline.data.sampling import sample
 from sarcasm_pipeline.data.sources import FETCH_ADVICE, read_datasets
 from tests.support import BENCHMARKS, ROOT, needs_benchmarks, write_benchmarks
@@ -33,7 +33,7 @@ def write_parquet_copy(folder, dataset):
 
 
 def contents(dataset):
-    pictures = dict(read_pictures(post.pictures[0] for post in dataset.posts))
+    pictures = dict(picture_bytes(post.pictures[0] for post in dataset.posts))
     return [(post.id, post.text, post.label, post.split, pictures[post.pictures[0]]) for post in dataset.posts]
 
 
@@ -109,3 +109,15 @@ def test_the_real_benchmarks_have_their_published_counts():
     assert len({post.text for post in both}) == 40376
     assert len({clean_text(post.text) for post in both}) == 36709
     assert all(post.tags for post in both)
+
+
+def test_a_sample_takes_unlabelled_posts_too():
+    posts = [*(Post(f"a{n}", "", n % 2, "train") for n in range(10)), *(Post(f"b{n}") for n in range(30))]
+    assert len(sample(Dataset("d", posts), 20).rows("unlabelled")) == 20
+    assert sample(Dataset("d", posts), 30) == Dataset("d", posts)
+
+
+def test_every_spreadsheet_error_is_a_lost_text_and_a_hashtag_is_not():
+    texts = ["#NAME?", "Err:509", "#DIV/0!", "#N/A", "#NUM!", "#LOL!"]
+    (dataset,) = read_datasets([{"text": text} for text in texts])
+    assert [post.text for post in dataset.posts] == ["", "", "", "", "", "#LOL!"]

@@ -8,7 +8,7 @@ import pytest
 
 from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.data.columns import ReadingOptions
-from sarcasm_pipeline.data.pictures import read_pictures
+from sarcasm_pipeline.data.pictures import picture_bytes
 from sarcasm_pipeline.data.tables import read_table
 
 CLEAN = 'id,text,image,label,split\n007,"oh, great",a/1.jpg,1,train\n860251483069140993,NA,,0,valid\n'
@@ -148,7 +148,7 @@ def test_parquet_with_embedded_pictures(wrap):
     pq.write_table(pa.Table.from_pylist(rows), "posts.parquet", row_group_size=2)
     first, second, third = read_table(Path("posts.parquet"), ReadingOptions()).posts
     assert not second.pictures and [post.id for post in (first, second, third)] == ["1", "2", "3"]
-    assert [data for _, data in read_pictures([*first.pictures, *third.pictures])] == [b"first", b"third"]
+    assert [data for _, data in picture_bytes([*first.pictures, *third.pictures])] == [b"first", b"third"]
 
 
 def test_a_folder_of_pictures_with_metadata():

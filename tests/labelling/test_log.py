@@ -112,3 +112,11 @@ def test_a_test_post_that_comes_to_share_a_group_with_a_training_post_is_no_long
     cache_of([{**row, "group": "thread"} for row in read_sheet(feed)[:2]])
     assert [split for _, split in labelled().values()] == ["train", "train"]
     assert not len(ledger().random_tests())
+
+
+def test_a_test_post_whose_repost_comes_into_training_is_tested_on_by_no_command(feed, cache_of):
+    ledger().answer([(0, 1)], [0])
+    text = read_sheet(feed)[0]["text"]
+    assert labelled()[text] == (1, "test")
+    cache_of([{"text": text, "label": "", "split": ""}, {"text": f"RT @me: {text}", "label": 1, "split": "train"}])
+    assert labelled()[text] == (1, "train") and not len(ledger().random_tests())

@@ -10,9 +10,9 @@ from scipy.special import expit
 from sarcasm_pipeline import Detector, evaluate, train
 from sarcasm_pipeline.core.posts import NO_LABEL, Picture, Post
 from sarcasm_pipeline.labelling.choice import next_posts
+from sarcasm_pipeline.labelling.commands import doubted_rows
 from sarcasm_pipeline.labelling.feed import Feed
 from sarcasm_pipeline.labelling.learner import Learner, Opinion
-from sarcasm_pipeline.labelling.opening import doubted_rows
 from sarcasm_pipeline.labelling.session import Session
 from sarcasm_pipeline.labelling.standing import estimate
 from sarcasm_pipeline.metrics import auc

@@ -105,3 +105,9 @@ def test_exported_labels_are_posts_again_and_replace_no_file(awkward, feed, bert
     for file in ("out/labels.jsonl", "out/labels.csv"):
         (back,) = extract(file, bert)
         assert read_cache(back).dataset.posts == read_cache(CACHE).dataset.posts[:8]
+
+
+def test_picks_in_a_whole_table_with_blank_rows_are_not_taken_for_random_draws(feed):
+    rows = [{**row, "label": truth(row["text"]) or ("" if n % 20 else 0)} for n, row in enumerate(read_sheet(feed))]
+    done = sarc_json(*LABEL, "--import", write_csv(Path("mine.csv"), rows))
+    assert done["chosen"]["posts"] >= 58 and done["random"]["posts"] <= 2

@@ -8,11 +8,13 @@ import pytest
 from PIL import Image
 
 from sarcasm_pipeline import Detector, evaluate, extract, train
+from sarcasm_pipeline.audit.probe import Probe
 from sarcasm_pipeline.metrics import auc
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.predictions import read_predictions
+from sarcasm_pipeline.store.index import read_cache
 from tests import tiny
-from tests.labelling.feeds import CACHE, KNOWN, read_sheet, texts, truth
+from tests.labelling.feeds import CACHE, KNOWN, ledger, read_sheet, texts, truth
 from tests.support import features, make_posts, refusal, sarc, sarc_json, write_csv
 
 
@@ -144,3 +146,28 @@ def test_without_a_head_train_compares_those_that_suit_and_says_why(bert, resnet
     assert done["head"] == "linear" and done["choice"]["posts"] == 48
     assert "The head is text-only, since it is the only one" in sarc(*quick, "--set", "hidden=4").stdout
     assert Run(train(CACHE, settings={"epochs": 1, "hidden": 8})).record().head == "mmmoe"
+
+
+def test_an_audit_rewrites_a_text_for_every_view_that_a_warm_run_reads(feed, cache_of, bert):
+    rows = [{"text": text, "label": truth(text)} for text in texts(60, [KNOWN], every=2)]
+    on_words = train(extract(rows, bert, name="first")[0], "text-only", settings={"ocr": True, "epochs": 2})
+    cache_of([{**row, "label": truth(row["text"])} for row in read_sheet(feed)[:200]])
+    run, cache = Run(train(CACHE, start=on_words)), read_cache(CACHE)
+    assert len({one.stream.view for one in run.record().inputs}) == 2
+    probe, tests = Probe(run, None, cache, "test"), np.array(cache.dataset.rows("test"))
+    unchanged = {number: cache.dataset.posts[row].text for number, row in enumerate(tests)}
+    assert probe.probabilities(tests, tests, unchanged) == pytest.approx(
+        probe.probabilities(tests, tests, {}), abs=1e-3
+    )
+
+
+def test_picked_posts_are_counted_in_their_own_corpus_and_on_the_card(feed, cache_of, start, bert):
+    book = ledger()
+    book.answer([(row, truth(book.posts[row].text)) for row in range(100)], [])
+    other = extract(
+        [{"text": text, "label": n % 2} for n, text in enumerate(texts(100, [KNOWN], 2, 700))], bert, name="b"
+    )
+    picked = len(read_cache(CACHE).dataset.rows("valid"))
+    assert Run(train([CACHE, *other], "text-only", settings={"epochs": 1})).record().chosen == picked > 0
+    sarc("pack", "--run", train(CACHE, start=start), "--out", "packed")
+    assert f"and from {picked} picked validation posts" in Path("packed/README.md").read_text()

@@ -3,6 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests import tiny
 from tests.support import QUICK, features, refusal, sarc, sarc_json, write_csv
 
 CACHE = "cache/posts.h5"
@@ -67,3 +68,22 @@ def test_what_does_not_fit_the_posts_is_refused(rows):
     ]:
         assert message in refusal(*importing(*arguments))
     assert "vlm:text" not in features(CACHE)
+
+
+@pytest.mark.parametrize(("view", "column"), [("tags", "image_tags"), ("ocr", "ocr")])
+def test_imported_features_of_words_that_have_changed_are_dropped(rows, posts, bert, view, column):
+    def extract(words):
+        data = write_csv(posts, [{**row, column: words} for row in rows])
+        return sarc("extract", "--encoder", bert, "--data", data, "--image-source", "none").stderr
+
+    extract("sun")
+    sarc(*importing(np.ones((24, 3)), [row["id"] for row in rows], f"vlm:{view}"))
+    assert "Import it again" not in extract("sun") and f"vlm:{view}" in features(CACHE)
+    assert "Import it again" in extract("rain") and f"vlm:{view}" not in features(CACHE)
+
+
+def test_an_encoder_does_not_take_the_name_of_imported_features(rows, posts):
+    sarc(*importing(np.ones((24, 3)), [row["id"] for row in rows]))
+    tiny.text_model(Path("vlm"), seed=1)
+    sarc("extract", "--encoder", Path("vlm").resolve(), "--data", posts)
+    assert features(CACHE)["vlm:text"].shape == (24, 3) and any(name.startswith("vlm-") for name in features(CACHE))

@@ -82,3 +82,12 @@ def test_tensorboard_gets_each_run_once(benchmarks):
         (event,) = events.Scalars(f"{result['protocol']}/test/auc")
         assert event.value == pytest.approx(result["auc"])
     assert b"learning_rate" in events.PluginTagToContent("hparams")["_hparams_/session_start_info"]
+
+
+def test_an_ensembles_result_is_of_all_its_members_in_any_order(benchmarks):
+    for name in ("mmsd", "mmsd2"):
+        sarc("train", "--cache", f"cache/{name}.h5", "--out", name, *LINEAR)
+    for runs in (["mmsd", "mmsd2"], ["mmsd2", "mmsd"]):
+        valid, train = (evaluate(runs, "cache/mmsd.h5", split=split) for split in ("valid", "train"))
+        assert "optimistic" in str(valid["warnings"]) and "was trained on" in str(train["warnings"])
+        assert valid["runs"][0]["predictions"] == "" and "was trained on" not in str(valid["warnings"])

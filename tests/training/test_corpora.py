@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sarcasm_pipeline import Detector, evaluate, extract, train
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.training.corpora import balanced_draw
-from tests.support import refusal, sarc, write_csv
+from tests.support import refusal, sarc, sarc_json, write_csv
 
 
 def corpus(name, encoder, word, sarcastic, cache_dir="cache", count=120, **more):
@@ -70,3 +70,19 @@ def test_corpora_that_do_not_fit_together_are_refused_and_a_leak_between_them_is
     Path("b.csv").write_text(swapped.replace("1,train", "1,valid", 3))
     (cache,) = extract("b.csv", bert, image_source="none", engine="torch")
     assert "Leaving out 3 validation posts of b" in sarc(*command, cache).stderr
+
+
+def test_an_audit_finds_the_training_posts_of_a_later_corpus(bert):
+    first = corpus("first", bert, "lovely", 5)
+    splits = ("train", "train", "valid", "test")
+    rows = [
+        {"text": f"view {' '.join(str(n % 100))}", "label": n // 4 % 2, "split": splits[(n + n // 100) % 4]}
+        for n in range(200)
+    ]
+    run = train(
+        [first, *(second := extract(rows, bert, name="second", engine="torch"))], "text-only", settings={"epochs": 1}
+    )
+    trained = {row["text"] for row in rows if row["split"] == "train"}
+    rows_seen = sum(row["text"] in trained for row in rows if row["split"] == "test")
+    slices = sarc_json("audit", "--run", run, "--cache", second[0])["slices"]
+    assert [one["posts"] for one in slices if one["name"] == "text seen in train: yes"] == [rows_seen]

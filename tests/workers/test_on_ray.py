@@ -23,6 +23,7 @@ from sarcasm_pipeline import InputError
 from sarcasm_pipeline.extraction import jobs
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.workers import on_ray
+from sarcasm_pipeline.workers.on_ray import RayExecutor
 from tests.process import Sarc, wait_until
 from tests.support import ROOT, code_blocks, sarc, sarc_json, write_csv
 
@@ -206,3 +207,11 @@ def test_a_start_that_times_out_is_one_message(demo_cache, monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", SimpleNamespace(init=init, shutdown=lambda: None, __spec__=True))
     errors = sarc("eval", "--cache", demo_cache, "--head", "linear", "--workers", 2, status=1).stderr
     assert "Could not start Ray (The current node timed out" in errors and "Traceback" not in errors
+
+
+def test_a_clusters_device_is_named_as_a_machines_is(monkeypatch):
+    monkeypatch.setattr(RayExecutor, "_machines", [{}, {"GPU": 1}])
+    cluster = RayExecutor(None, "never joined")
+    assert [cluster.device(name).type for name in (None, "CPU", "cuda:1")] == ["cuda", "cpu", "cuda"]
+    with pytest.raises(InputError, match="The cluster has no device 'mps'"):
+        cluster.device("mps")

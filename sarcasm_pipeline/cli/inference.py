@@ -163,7 +163,7 @@ def _line(prediction: dict[str, Any]) -> str:
 
 
 def _start_of(text: object) -> str:
-    return printable(shortened(" ".join(str(text).split()), _TEXT_SHOWN))
+    return printable(shortened(clean_text(str(text)), _TEXT_SHOWN))
 
 
 def _picture_words(verdict: dict[str, Any]) -> str:

@@ -67,12 +67,11 @@ def progress(title: str, total: int | None, unit: str, shown: bool = True) -> It
         def advance(count: int) -> None:
             nonlocal done, logged
             done += count
-            status = _status(done, total, unit, time.monotonic() - started)
             if console.is_terminal:
-                bar.update(task, completed=done, status=status)
+                bar.update(task, completed=done, status=_status(done, total, unit, time.monotonic() - started))
             elif shown and count and (done == total or time.monotonic() - logged > _SECONDS_BETWEEN_LINES):
                 logged = time.monotonic()
-                note(f"{title}  {status}")
+                note(f"{title}  {_status(done, total, unit, logged - started)}")
 
         yield advance
 

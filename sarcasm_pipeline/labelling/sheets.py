@@ -10,14 +10,13 @@ import numpy as np
 
 from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.files import atomic, relative_path
-from sarcasm_pipeline.core.posts import NO_LABEL, Post
+from sarcasm_pipeline.core.posts import NO_LABEL, SPLITS, Post
 from sarcasm_pipeline.core.progress import collected_notes
 from sarcasm_pipeline.core.wording import inert
 from sarcasm_pipeline.data.columns import ReadingOptions
 from sarcasm_pipeline.data.tables import table_path
 from sarcasm_pipeline.labelling.ledger import Ledger
 from sarcasm_pipeline.labelling.returned import read_returned
-from sarcasm_pipeline.store.answered import labelled_posts
 from sarcasm_pipeline.store.answers import IN_FILE
 
 Cells = dict[str, str | int | list[str]]
@@ -40,11 +39,14 @@ def write_sheet(ledger: Ledger, rows: Sequence[int], out: Path) -> None:
 def export_labels(ledger: Ledger, out: Path) -> int:
     """Every labelled post, as `extract` reads it, with its split and how it was drawn. Returns how many."""
     _check_new(out, "--export", "Name")
-    posts, latest = labelled_posts(ledger.posts, ledger.answered), ledger.answered.latest
+    latest = ledger.answered.latest
     if not len(rows := np.flatnonzero(ledger.labels != NO_LABEL).tolist()):
         raise InputError(f"No post of {ledger.cache.path} has a label yet. `sarc label --cache FILE` opens the page.")
     drawn = (latest[row].drawn if row in latest else IN_FILE for row in rows)
-    table = [_cells(posts[row], out.parent) | {"drawn": how} for row, how in zip(rows, drawn, strict=True)]
+    posts = (
+        replace(ledger.posts[row], label=int(ledger.labels[row]), split=SPLITS[ledger.splits[row]]) for row in rows
+    )
+    table = [_cells(post, out.parent) | {"drawn": how} for post, how in zip(posts, drawn, strict=True)]
     optional = [column for column in _OPTIONAL if any(cells[column] for cells in table)]
     _write(out, ["id", "text", "image", *optional, "label", "split", "drawn"], table)
     return len(rows)

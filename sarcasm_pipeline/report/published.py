@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from importlib.resources import files
 
 from sarcasm_pipeline.core.protocols import PROTOCOLS, protocol_title
@@ -139,5 +140,6 @@ def _on_published_posts(result: Result) -> bool:
     return (result.posts, result.sarcastic or test[1]) == test  # Earlier releases did not count the sarcastic posts.
 
 
+@cache
 def _read(name: str) -> list[dict[str, str]]:
     return list(csv.DictReader((files("sarcasm_pipeline.report") / name).read_text("utf-8").splitlines()))

@@ -76,7 +76,7 @@ def with_answers(dataset: Dataset, cache: Path) -> tuple[Dataset, LabelChanges]:
         return dataset, LabelChanges()
     before = dataset.posts
     answered = apply_answers(before, log.answers.values(), Finder(before))
-    posts = labelled_posts(before, answered)
+    posts = _labelled_posts(before, answered)
     in_file = {before[row].id: (before[row].label, before[row].split) for row in answered.posts}
     chosen = (posts[row] for row, answer in answered.latest.items() if answer.drawn == CHOSEN)
     labelled = frozenset(post.id for post in chosen if post.label != NO_LABEL)
@@ -102,16 +102,17 @@ def apply_answers(posts: Sequence[Post], answers: Iterable[Answer], finder: Find
     return AnsweredRows(latest, now, len(lost))
 
 
-def labelled_posts(posts: Sequence[Post], answered: AnsweredRows) -> list[Post]:
+def _labelled_posts(posts: Sequence[Post], answered: AnsweredRows) -> list[Post]:
     """All `posts` as they are now. One that a later `extract` has tied to a post of an earlier split follows it."""
+    now = [answered.posts.get(row, post) for row, post in enumerate(posts)]
+    if not (new := [row for row in answered.posts if now[row].label != NO_LABEL and posts[row].label == NO_LABEL]):
+        return now
     from sarcasm_pipeline.core.kinship import kinship  # It imports SciPy, which a cache without answers need not.
 
-    now = [answered.posts.get(row, post) for row, post in enumerate(posts)]
     families, earliest = kinship(posts).family.tolist(), dict[int, int]()
     for post, family in zip(now, families, strict=True):
         if post.split in SPLITS:
             earliest[family] = min(earliest.get(family, len(SPLITS)), SPLITS.index(post.split))
-    for row, post in answered.posts.items():
-        if post.label != NO_LABEL and posts[row].label == NO_LABEL:
-            now[row] = replace(post, split=SPLITS[earliest[families[row]]])
+    for row in new:
+        now[row] = replace(now[row], split=SPLITS[earliest[families[row]]])
     return now

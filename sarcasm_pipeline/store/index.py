@@ -165,14 +165,7 @@ def _same_feature(stream: Stream, ours: Post, theirs: Post) -> bool:
         return ours.key(stream.view) == theirs.key(stream.view)
     # Another program may have read any part of the post.
     keys = {ours.picture_key, theirs.picture_key} - {""}
-    parts = (
-        "id",
-        "text",
-        "pictures",
-        "context",
-        *["tags"] * (stream.view == View.TAGS),
-        *["ocr"] * stream.view.reads_ocr,
-    )
+    parts = ("id", "text", "pictures", "context", stream.view.field)
     return len(keys) <= 1 and all(getattr(ours, part) == getattr(theirs, part) for part in parts)
 
 

@@ -117,13 +117,11 @@ def _result(members: Sequence[Run], cache: Cache, split: str, seeds: list[SeedRe
     record, posts = members[0].record(), [cache.dataset.posts[row] for row in cache.dataset.rows(split)]
     leaks = [find_leaks(run, cache, posts) for run in members if split == "test"]
     seen, texts = (np.any([getattr(one, of) for one in leaks], axis=0) for of in ("posts", "texts"))
-    warnings, marks = [warning for one in leaks for warning in one.warnings], [post.mark() for post in posts]
+    warnings = [warning for one in leaks for warning in one.warnings]
     for run in members:
         warnings += input_warnings(run.record(), cache, posts)
-        if split != "test" and (learnt := np.isin(marks, run.seen().train).sum()):
-            warnings.append(f"The model was trained on {learnt:,} of these posts, so its scores on them are too high.")
-        if split != "test" and np.isin(marks, run.seen().valid).any():
-            warnings.append(OPTIMISTIC)
+        if split != "test":
+            warnings += _own_posts_warnings(run, posts)
     if picked := len(cache.picked(split)):
         warnings.append(
             f"{picked:,} of these posts were picked in `sarc label`, so the scores do not hold for the feed."
@@ -139,6 +137,15 @@ def _result(members: Sequence[Run], cache: Cache, split: str, seeds: list[SeedRe
         repeated_texts=int((texts & ~seen).sum()),
         warnings=warnings,
     )
+
+
+def _own_posts_warnings(run: Run, posts: Sequence[Post]) -> list[str]:
+    seen, marks, warnings = run.seen(), [post.mark() for post in posts], []
+    if learnt := np.isin(marks, seen.train).sum():
+        warnings.append(f"The model was trained on {learnt:,} of these posts, so its scores on them are too high.")
+    if np.isin(marks, seen.valid).any():
+        warnings.append(OPTIMISTIC)
+    return warnings
 
 
 def new_result(

@@ -42,9 +42,8 @@ class RayExecutor(RemoteExecutor):
         if not self._address:
             return super().device(name)
         present = [*["cuda"] * any(one.get("GPU") for one in self._machines), "cpu"]
-        return torch.device(
-            device_among(present, name and name.partition(":")[0], "The cluster")
-        )  # Ray picks the card.
+        kind = name and name.partition(":")[0]  # Ray picks the card.
+        return torch.device(device_among(present, kind, "The cluster"))
 
     def share(self, folder: Path) -> None:
         with scratch_file(folder.resolve()) as mark:

@@ -80,9 +80,8 @@ def test_it_opens_with_the_best_head_of_each_protocol(page):
     for answer, table in zip(answers[:4], section(page, "Results").locator("table").all()[1:5], strict=True):
         scores = [float(cell.split()[0]) for cell in table.locator("td[data-column='macro F1']").all_inner_texts()]
         assert scores[0] > scores[1] and table.locator("tbody tr").first.locator(".badge").count() == 1
-        assert (
-            f", {table.locator('tr.best th').inner_text().removesuffix(' best')} " in answer and "of 2 heads" in answer
-        )
+        best = table.locator("tr.best th").inner_text().removesuffix(" best")
+        assert any(f", {best} {claim} of 2 heads" in answer for claim in ("is the best", "has the highest score"))
     assert section(page, "Summary").inner_text().count("It is ahead of the second") == 4
 
 

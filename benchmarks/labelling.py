@@ -28,6 +28,7 @@ from sarcasm_pipeline.metrics import auc
 from sarcasm_pipeline.metrics.share import Count, true_share
 from sarcasm_pipeline.store.features import StreamReader
 from sarcasm_pipeline.store.index import Cache, read_cache, write_cache
+from sarcasm_pipeline.training.recipe import with_features
 from sarcasm_pipeline.training.start import Start
 
 SEEDS, SHARE = range(5), 0.05
@@ -125,10 +126,10 @@ def _small_start(options: Options) -> Path:
 def _trials(options: Options, start: Path) -> list[Trial]:
     columns = {"text": "response", "context": ""}
     (path,) = extract(options.data / _REDDIT, "minilm", cache_dir=options.scratch, columns=columns)
-    corpus = Start(start).with_features(read_cache(path), "cpu")
-    read = [next(iter(corpus.streams)), *(one.stream for one in Start(start).own_inputs(corpus))]
+    corpus = with_features(read_cache(path), [recipe := Start.at(start)], "cpu")
+    read = [next(iter(corpus.streams)), *(one.stream for one in recipe.own_inputs(corpus))]
     corpus = replace(corpus, streams={stream: corpus.streams[stream] for stream in read})
-    return [run_trial(corpus, Start(start), seed) for seed in SEEDS]
+    return [run_trial(corpus, recipe, seed) for seed in SEEDS]
 
 
 def run_trial(corpus: Cache, start: Start, seed: int, stops: tuple[int, ...] = STOPS) -> Trial:

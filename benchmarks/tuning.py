@@ -15,9 +15,7 @@ from sarcasm_pipeline.extraction.extract import Request, extract
 from sarcasm_pipeline.heads.registry import find_head
 from sarcasm_pipeline.store.index import read_cache
 from sarcasm_pipeline.training.examples import load_examples
-from sarcasm_pipeline.training.fitting import new_model
 from sarcasm_pipeline.training.loop import Trainer
-from sarcasm_pipeline.training.plan import make_plan
 from sarcasm_pipeline.training.recipe import Recipe
 
 _CPU = torch.device("cpu")
@@ -35,9 +33,9 @@ def _race(encoder: str, blocks: int, options: Options) -> None:
     folder = options.scratch / encoder
     sample = {"dataset": "mmsd2", "image_source": "none", "limit": _POSTS}
     (path,) = extract(Request([encoder], options.data, cache_dir=folder, tune_blocks=blocks, **sample)).caches
-    plan = make_plan(Recipe(find_head("text-only"), overrides={"tune_blocks": blocks}), cache := read_cache(path))
+    plan = Recipe(find_head("text-only"), overrides={"tune_blocks": blocks}).plan(cache := read_cache(path))
     (train,) = load_examples(cache, plan.record.inputs, ["train"], _CPU)
-    trainer = Trainer(model := new_model(plan, _CPU), plan.settings, seed=0)
+    trainer = Trainer(model := plan.new_model(_CPU), plan.settings, seed=0)
 
     # The peer is given its tokens ready, and the same batches of like length. It has no dropout in its blocks either.
     source, prefix = plan.record.inputs[0].stream.source, "query: " * (encoder == "e5-small")

@@ -64,7 +64,7 @@ def test_the_guide_runs_from_top_to_bottom(guide, bert, monkeypatch):
     follow, rows = guide
     (corpus,) = api.extract([{"text": f"{row['text']} too", "label": row["label"]} for row in rows], bert, name="other")
     ready = api.train(corpus, "text-only", out="start", settings={"epochs": 1}).resolve()
-    for module in ("runs.locate", "training.start", "training.train"):
+    for module in ("runs.locate", "training.start", "training.train", "training.choosing"):
         monkeypatch.setattr(f"sarcasm_pipeline.{module}.READY", ready)
     monkeypatch.setattr("sarcasm_pipeline.extraction.pictures.PictureReader.read", lambda reader, picture: "")
     columns = ({"brand": "ab"[n % 2], "sentiment": "positive", "date": f"2025-03-{n % 28 + 1:02}"} for n in count())

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image, ImageDraw, ImageFont
 
 from sarcasm_pipeline import Detector
-from sarcasm_pipeline.inference.scene import CLASH
+from sarcasm_pipeline.inference.whole_posts import CLASH
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.locate import READY
 from tests.support import BENCHMARKS, sarc, write_csv

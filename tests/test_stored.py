@@ -49,8 +49,9 @@ def test_stored_features_and_runs_are_reused_and_stored_results_make_a_report(ve
     notes = sarc("eval", "--cache", "cache/posts.h5").stderr
     leaked = version == 3  # That sample's validation posts show pictures of its training posts.
     assert "Following the latest run" in notes
-    assert ("Reusing" in notes, "Training" in notes) == (not leaked, leaked)
-    assert version == 4 or ("Leaving out" in notes) == leaked  # That one has unlabelled posts.
+    anew = leaked or version == 2  # That one's run was calibrated in reverse.
+    assert ("Reusing" in notes, "Training" in notes) == (not anew, anew)
+    assert ("posts of their families are trained on" in notes) == leaked
 
 
 @pytest.mark.parametrize("version", [1, 3])
@@ -61,14 +62,28 @@ def test_a_stored_run_knows_reposts_of_its_posts_and_so_does_one_that_starts_fro
     started = Run(train("cache/posts.h5", start=run, out="started"))
     Path("cache/posts.h5").rename("elsewhere.h5")
     assert not len(started.seen().incomplete)
-    assert Run(Path(run)).seen().completed(learnt).overlap(reposts).relatives.all()
+    assert Run(Path(run)).seen(read_cache(Path("elsewhere.h5"))).overlap(reposts).relatives.all()
     assert not Run(Path(run)).seen().overlap(reposts).relatives.any()
+
+
+def test_a_stored_run_that_was_calibrated_in_reverse_is_trained_anew_beside_it():
+    unpack(2)
+    stored = Path("runs/concat-mlp-robust-ocr")
+
+    def evaluated():
+        return Path(sarc_json("eval", "--cache", "cache/posts.h5")["results"][0]["runs"][0]["run"])
+
+    shutil.rmtree(place := evaluated())
+    stored.rename(place)  # Where the earlier release would have put it
+    anew = evaluated()
+    assert Run(place).weights()["calibration"][0] < 0 < Run(anew).weights()["calibration"][0]
+    assert anew.name == f"{place.name}-2" and evaluated() == anew
 
 
 def test_a_stored_cache_comes_to_know_its_pictures_by_their_looks():
     unpack(3)
     before = read_cache(Path("cache/posts.h5"))
-    sarc("eval", "--run", "runs/linear-pictures", "--cache", before.path)
+    assert "Extraction adds that first" in sarc("eval", "--run", "runs/linear-pictures", "--cache", before.path).stderr
     after = read_cache(before.path)
     assert not any(post.picture_hashes for post in before.dataset.posts) and [*after.streams] == [*before.streams]
     assert all(len(post.picture_hashes) == len(post.pictures) for post in after.dataset.posts)

@@ -17,7 +17,6 @@ from sarcasm_pipeline.encoders.checkpoints import find_checkpoint
 from sarcasm_pipeline.extraction.extract import add_streams
 from sarcasm_pipeline.metrics import threshold_for
 from sarcasm_pipeline.runs.folder import Run
-from sarcasm_pipeline.runs.formats import write_record
 from sarcasm_pipeline.runs.locate import READY
 from sarcasm_pipeline.sharing.packing import Pack
 from sarcasm_pipeline.store.index import Cache, read_cache, write_cache
@@ -76,7 +75,7 @@ def pack(run: Path, out: Path) -> None:
     shutil.rmtree(out, ignore_errors=True)
     replace(packed, threshold=threshold, record=replace(packed.record, whole_posts=True)).write(out)
     shutil.copytree(READY / "scene", out / "scene")  # `make scenes` rebuilds that.
-    write_record(out / "run.json", replace(Run(out).record(), has_scene=True))
+    Run(out).write_record(replace(Run(out).record(), has_scene=True))
     print(f"{out}: threshold {threshold}")
 
 

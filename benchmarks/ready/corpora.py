@@ -8,11 +8,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import regex
+
 from sarcasm_pipeline.core.cleaning import clean
+from sarcasm_pipeline.core.duplicates import letters_of, plain_text
 from sarcasm_pipeline.core.posts import Post, content_key
 from sarcasm_pipeline.data.ocr import read_ocr
 from sarcasm_pipeline.data.sources import read_datasets
-from sarcasm_pipeline.inference.marks import without_marks
+from sarcasm_pipeline.inference.whole_posts import STATED_MARK, mocking_words
 
 HERE = Path(__file__).parent
 POOLS = [f"pool_{name}" for name in ("airline", "goemotions", "tweeteval", "alexa_reviews", "stackoverflow")]
@@ -21,6 +24,8 @@ _NOISY += ["mmsd3_amazon", "csc"]
 # How often the one epoch shows a corpus's sincere and sarcastic posts, where that is not once
 _REPEATS = {"isarcasm": (2, 3), "tweeteval": (2, 2), "marks": (2, 2)} | dict.fromkeys(POOLS, (1, 2))
 _NAMES = ("Alex", "Jordan", "Maria", "Trump", "James", "Sarah", "Kevin", "Obama", "Chris", "Emma")
+# What a test must not see: the hashtags by which corpora were collected, and the emoji that stand for a tone.
+_HINTS = regex.compile(r"#\s?(?:not|iron(?:y|ic)\w*|sarcas\w*)\b|🙄|(?:👏\p{Emoji_Modifier}?){2,}", regex.IGNORECASE)
 
 
 def read_corpora(data: Path) -> dict[str, list[Post]]:
@@ -77,8 +82,14 @@ def _prepared(post: Post, corpus: str) -> Post:
     return post if corpus == "marks" else replace(post, text=without_marks(clean(post.text)))
 
 
+def without_marks(text: str) -> str:
+    for words in mocking_words(text):
+        text = text.replace(words, words.lower())
+    return " ".join(_HINTS.sub(" ", STATED_MARK.sub(" ", text)).split())
+
+
 def _letters(post: Post) -> str:
-    return re.sub(r"\W", "", post.text.casefold())
+    return letters_of(plain_text(post.text))
 
 
 def _more(data: Path, name: str) -> Iterator[Post]:

@@ -25,7 +25,6 @@ from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.store.features import StreamReader
 from sarcasm_pipeline.store.index import Cache, write_cache
 from sarcasm_pipeline.training.examples import load_examples, predict
-from sarcasm_pipeline.training.plan import make_plan
 from sarcasm_pipeline.training.recipe import Recipe
 from sarcasm_pipeline.training.train import Workspace, train_run
 
@@ -85,7 +84,7 @@ def fit(parts: Sequence[Part], work: Path, name: str, head: str = CLASH.name) ->
         kind, settings = find_head(head), {"epochs": _SETTINGS["epochs"], "min_steps": 0}
     roles = {role: stream.name for role, stream in _streams().items() if role in kind.type.roles}
     recipe = Recipe(kind, overrides=settings, roles=roles)
-    return train_run(make_plan(recipe, encode(name, posts, work)), 0, Workspace(work / "runs", device="cpu")).run
+    return train_run(recipe.plan(encode(name, posts, work)), 0, Workspace(work / "runs", device="cpu")).run
 
 
 def probabilities(run: Run, posts: Sequence[Post], work: Path) -> np.ndarray:

@@ -28,7 +28,7 @@ from sarcasm_pipeline.runs.results import posts_digests, run_digests
 from sarcasm_pipeline.store.index import Cache, read_cache
 from sarcasm_pipeline.store.upkeep import leased_cache
 from sarcasm_pipeline.training.examples import split_rows
-from sarcasm_pipeline.training.leaks import HeldOut, held_out, own_cache
+from sarcasm_pipeline.training.leaks import HeldOut, held_out
 from sarcasm_pipeline.training.roles import same_inputs
 
 MOST_POSTS = 5000
@@ -47,7 +47,7 @@ _NEAR_CHANCE = 0.6
 def audit_run(
     run: Run, path: Path | None, cache_dir: Path, split: str, head: str | None, device: str | None = None
 ) -> Audit:
-    own = own_cache(run, cache_dir)
+    own = run.own_cache(cache_dir)
     if not (path := path or own):
         dataset = run.record().dataset
         raise InputError(f"The cache of {dataset} is not in {cache_dir}. Name the posts with --cache FILE.")
@@ -74,7 +74,7 @@ def _audit(run: Run, probe: Probe, cache: Cache, own: Path | None, split: str) -
             "Label more posts."
         )
     whole, train = probe.probabilities(rows, rows, {}), _training_posts(run, cache, own)
-    seen, view = run.seen().completed(train), View.TEXT.under(record.text_convention)
+    seen, view = run.seen(cache), View.TEXT.under(record.text_convention)
 
     order = random.permutation(len(rows))
     others = np.roll(rows[order], 1)[np.argsort(order)]  # No post keeps its own.

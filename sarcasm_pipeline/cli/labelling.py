@@ -77,6 +77,7 @@ def label(
     from sarcasm_pipeline.labelling.sheets import check_sheet, export_labels, import_labels, write_next
     from sarcasm_pipeline.runs.locate import locate_run
     from sarcasm_pipeline.store.upkeep import leased_cache
+    from sarcasm_pipeline.training.recipe import with_features
     from sarcasm_pipeline.training.start import Start
 
     def announce(url: str) -> None:
@@ -102,8 +103,8 @@ def label(
         if out or not by_file:
             with feed.log.held():  # A folder that cannot be written fails now, and not at the first answer.
                 pass
-            model, doubted = Start(run), doubted_rows(feed, device) if doubts else None
-            learner = Learner(model, model.with_features(cached, device), head_device(device))
+            recipe, doubted = Start.at(run), doubted_rows(feed, device) if doubts else None
+            learner = Learner(recipe, with_features(cached, [recipe], device), head_device(device))
         if count and out:
             done["next"] = write_next(feed, learner, random_share, count, out)
         if export:

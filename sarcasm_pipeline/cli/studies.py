@@ -12,6 +12,7 @@ from sarcasm_pipeline.cli.data_flags import Data, data_flags
 from sarcasm_pipeline.cli.output import Reply, command
 from sarcasm_pipeline.core.benchmarks import PROTOCOLS, Protocol
 from sarcasm_pipeline.core.posts import SPLITS
+from sarcasm_pipeline.core.progress import note
 
 if TYPE_CHECKING:
     from sarcasm_pipeline.runs.results import Result
@@ -134,7 +135,7 @@ def evaluate(
     from sarcasm_pipeline.studies.experiments import compare, cross_validate
     from sarcasm_pipeline.studies.scoring import compare_runs, score_runs
     from sarcasm_pipeline.training.recipe import Choices
-    from sarcasm_pipeline.training.train import recipes_to_compare
+    from sarcasm_pipeline.training.train import kept_as_it_is, recipes_to_compare
 
     tracker = options.tracker(track)
     if apart and len(set(runs)) < 2:
@@ -142,8 +143,12 @@ def evaluate(
     if runs and not (caches or data.file):
         raise click.UsageError("--run needs --cache FILE or --data FILE: the posts to score.")
     data.check(names or caches, "--protocol NAME or --cache FILE")
+    trains = names or folds or seeds > 1 or choices != Choices() or executor.remote
+    if not (runs or heads or trains) and (kept := kept_as_it_is(workspace.runs)):
+        note(f"Following the latest run: the ready model as it is, in {kept}.")
+        runs = (str(kept),)
     if runs:
-        if names or folds or seeds > 1 or len(heads) > 1 or choices != Choices() or executor.remote:
+        if trains or len(heads) > 1:
             raise click.UsageError(
                 "--run scores finished runs. Leave out --protocol, --folds, --seeds, --workers and settings."
             )

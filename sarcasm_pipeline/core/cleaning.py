@@ -6,7 +6,7 @@ Runs store the name of this preparation, so a change to what it returns needs a 
 import regex
 
 _TAGS = "a|b|i|u|p|br|hr|em|strong|span|div|img|li|ol|ul|pre|code|blockquote|sup|del|h[1-6]"
-_LINK = r"(?:https?://|\bwww\.(?=\w)|pic\.twitter\.com/)\S+|<url>"
+LINK = r"(?:https?://|\bwww\.(?=\w)|pic\.twitter\.com/)\S+|<url>"
 _HANDLE = r"(?<![\w@])(?:@\w+(?:[.-]\w+)*(?:@[\w-]+(?:\.[\w-]+)+)?|<user>|(?<!/)/?u/[\w-]+)"
 _REWRITES = [
     (regex.compile(pattern, regex.IGNORECASE), replacement)
@@ -20,7 +20,7 @@ _REWRITES = [
         (r"\*\*(?=[^\s*])([^*]+)(?<=\S)\*\*(?!\w)", r"\1"),
         # Invisible characters, but for those that join an emoji's parts
         (r"(?<!\p{Extended_Pictographic}[\p{Emoji_Modifier}\ufe0f]?)\u200d|[^\P{Cf}\u200d]|[\ufe0e\ufe0f\u034f]", ""),
-        (_LINK, " "),
+        (LINK, " "),
         (_HANDLE, "@user"),
         (r"^\s*(?:(?:RT\s*:?\s*|\.)?@user\b[\s:,]*)+", ""),
         (r"\s+", " "),

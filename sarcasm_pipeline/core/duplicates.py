@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
-from sarcasm_pipeline.core.cleaning import clean
+from sarcasm_pipeline.core.cleaning import LINK, clean
 from sarcasm_pipeline.core.posts import SPLITS, Post, clean_text, content_key
 from sarcasm_pipeline.core.views import View
 
@@ -31,8 +31,7 @@ HELD_OUT = 0.15  # The share of valid, and of test
 
 # What a repost adds or changes
 _TRIMMINGS = re.compile(
-    r"^(?:rt ?:? ?(?:@\w+|<user>) ?:? ?)+|^\.(?=@)|(?:https?://|www\.|pic\.twitter\.com/)\S+|<url>|<user>"
-    r"|(?<!\w)@\w+(?:@[\w-]+(?:\.[\w-]+)+)?"
+    rf"^(?:rt ?:? ?(?:@\w+|<user>) ?:? ?)+|^\.(?=@)|{LINK}|<user>|(?<!\w)@\w+(?:@[\w-]+(?:\.[\w-]+)+)?"
 )
 # Signs of HTML, Markdown, escapes, a wrong encoding or invisible characters
 _MARKUP = re.compile(r"&#?\w+;|</?(?!user>)\w|\]\(|\*\*|\\[nru]|[ÂÃâð][^\x00-\x7f]|[\u200b\u200e\u200f\u2060\ufeff]")
@@ -47,7 +46,7 @@ _BLANK_SPREAD = 3  # In grey levels
 # A short reply or a blank picture is stock if more than a few different posts have it, and so is anything that more
 # have than could be held out. It tells nothing about one post, and would chain all into one family.
 _SHORT_REPLY, _FEW, _MANY = 12, 3, 20
-_TIE_COLUMNS, _WHOLE = 10, 5  # How many `_tie_marks` there are, and which is that of the pictures' bytes
+_TIE_COLUMNS = 10  # How many `_tie_marks` there are
 
 
 class Duplicates:
@@ -69,13 +68,8 @@ class Duplicates:
     @cached_property
     def original(self) -> np.ndarray:
         """The row of the post's first copy."""
-
-        def whole(row: int, post: Post, text: str, pictures: frozenset[int | str]) -> Hashable:
-            # Without a text, pictures that look alike may be one meme with different words in it.
-            parts = text, plain_text(post.context), (pictures if text else post.picture_key or pictures) or post.tags
-            return parts if any(parts) else row
-
-        return _first_rows(map(whole, range(len(self._posts)), self._posts, self.texts, self.pictures))
+        wholes = map(_copied_parts, self._posts, self.texts, self.pictures)
+        return _first_rows(parts if any(parts) else row for row, parts in enumerate(wholes))
 
     @cached_property
     def family(self) -> np.ndarray:
@@ -104,6 +98,17 @@ class Duplicates:
         return np.array([any(of) and int(content_key(ascii(of).encode())[:15], 16) for of in parts], dtype=np.int64)
 
 
+def copy_key(post: Post) -> int:
+    """Equal for copies, where posts come one at a time. Pictures then look alike only if their hashes are equal."""
+    pictures = sorted({*map(str, post.picture_hashes or _unhashed(post))})
+    return _mark(ascii(_copied_parts(post, plain_text(post.text), tuple(pictures))))
+
+
+def labelled_as(posts: Iterable[Post]) -> set[tuple[str, str, int]]:
+    """The posts word for word, each with its label: what a later version of their file has kept or lost."""
+    return {(post.words(), post.file_names_key(), post.label) for post in posts}
+
+
 def split_numbers(posts: Iterable[Post]) -> np.ndarray:
     """Each post's place in `SPLITS`, or one past the last if it has no split."""
     numbers = {split: number for number, split in enumerate(SPLITS)}
@@ -118,6 +123,11 @@ def plain_text(text: str) -> str:
     return " ".join(_TRIMMINGS.sub(" ", text).split()) or text
 
 
+def letters_of(plain: str) -> str:
+    """Of a `plain_text`. Texts that share them are of one family."""
+    return _PUNCTUATION.sub("", plain) or plain
+
+
 def perceptual_hash(picture: "Image") -> int:
     """That of a picture with next to nothing in it would be noise, so such a one gets a digest of its pixels."""
     import imagehash
@@ -130,9 +140,14 @@ def perceptual_hash(picture: "Image") -> int:
     return int(f"{frequencies}{gradients if varied else '0' * 16}", 16)
 
 
+def _copied_parts(post: Post, text: str, pictures: Hashable) -> tuple[Hashable, ...]:
+    """Without a text, pictures that look alike may be one meme with different words in it, so their bytes count."""
+    return text, plain_text(post.context), (pictures if text else post.picture_key or pictures) or post.tags
+
+
 def _tie_marks(post: Post, text: str) -> list[tuple[int, ...]]:
     """What may tie a post to others, in a row for each of its pictures. `text` is its plain text."""
-    letters = _PUNCTUATION.sub("", text) or text
+    letters = letters_of(text)
     start = letters[:_KEPT_BY_A_RETWEET] * (len(letters) >= _KEPT_BY_A_RETWEET)
     words = _mark(text), _mark(letters), _mark(start), len(letters) <= _SHORT_REPLY, text.endswith("...")
     # Screenshots may all look alike, and then only their bytes tell.
@@ -251,14 +266,6 @@ def _content_marks(posts: Sequence[Post], text: View) -> tuple[np.ndarray, np.nd
         return [(*exact, plain, *ties) for ties in _tie_marks(post, plain_text(post.words(text)))]
 
     return _stacked(map(rows, posts), _PLAIN_TEXT + _TIE_COLUMNS)
-
-
-def marks_from_exact(exact: np.ndarray) -> np.ndarray:
-    """`content_marks` of posts of which only the first five columns are known: their parts just as they were."""
-    marks = np.zeros((len(exact), _PLAIN_TEXT + _TIE_COLUMNS), np.int64)
-    marks[:, : _PLAIN_TEXT + 1] = exact[:, [_TEXT, _CONTEXT, _PIXELS, _TAGS, _FILES, _CONTEXT, _TEXT]]
-    marks[:, _PLAIN_TEXT + _WHOLE] = exact[:, _PIXELS]
-    return marks
 
 
 class Overlap(NamedTuple):

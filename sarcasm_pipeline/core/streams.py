@@ -1,6 +1,5 @@
 """What a stream of features is, and what decides its numbers."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
@@ -149,16 +148,6 @@ class Stream:
         if isinstance(spec["preprocessing"], dict):
             spec["preprocessing"] = TextRules(**spec["preprocessing"])
         return cls(record["encoder"], record["source"], View(record["view"]), Spec(**spec))
-
-
-def upgrade_stream(record: dict[str, Any]) -> dict[str, Any]:
-    """A stream's JSON of formats 1 to 3, which kept the rules for texts as a sentence, in today's form."""
-    words = str(record["fingerprint"]["preprocessing"])
-    if found := re.fullmatch(r"whitespace collapsed, cut at ([1-9]\d*) tokens(?:, after '(.*)')?.*", words):
-        rules = TextRules(int(found[1]), found[2] or "", **{name: one in words for name, one in _CLAUSES.items()})
-        if str(rules) == words:  # Any other sentence stays a name, which no encoder will follow.
-            return record | {"fingerprint": record["fingerprint"] | {"preprocessing": asdict(rules)}}
-    return record
 
 
 def shared_passes(specs: Iterable[Spec]) -> dict[Spec, Spec]:

@@ -148,6 +148,7 @@ def _with_picture_hashes(cache: Cache) -> Cache:
     unhashed = (post for post in cache.dataset.posts if post.picture_key and not post.picture_hashes)
     if not any(Path(post.pictures[0].path).is_file() for post in unhashed):
         return cache
+    note(f"{cache.path} lacks the hashes by which a resized picture is known. Extraction adds that first.")
     hashed = replace(cache, dataset=Pictures(cache.path.parent).keyed(cache.dataset))
     if hashed.dataset != cache.dataset and os.access(cache.path.parent, os.W_OK):
         extend_index(cache, replace(hashed, streams={}))

@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from sarcasm_pipeline.core.duplicates import labelled_as
 from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.files import relative_path
 from sarcasm_pipeline.core.posts import NO_LABEL, Dataset, Post
@@ -57,23 +58,16 @@ def check_same_source(earlier: Cache, dataset: Dataset, source: Source) -> None:
     before, now = earlier.source.data, source.data
     if before == now:
         return
-    if before and before.exists() and not (is_benchmarks(before) and is_benchmarks(now)):
-        had, has = (
-            {(post.words(), post.file_names_key(), post.label) for post in of.posts}
-            for of in (earlier.as_extracted().dataset, dataset)
+    in_use = before and before.exists() and not (is_benchmarks(before) and is_benchmarks(now))
+    if in_use and not labelled_as(earlier.as_extracted().dataset.posts) <= labelled_as(dataset.posts):
+        problem = f"{earlier.path} holds the posts of {before}, and those of {now or IN_MEMORY} are others."
+        if not now:
+            raise InputError(f"{problem} Give them a cache of their own with name=.")
+        own = command_line("--cache-dir", earlier.path.parent / now.parent.name)
+        raise InputError(
+            f"{problem} Give them a cache of their own with {own}, "
+            f"or let them take that one with sarc extract {command_line('--cache', earlier.path)}."
         )
-        if not had <= has:
-            own = earlier.path.parent / now.parent.name if now else None
-            raise InputError(
-                f"{earlier.path} holds the posts of {before}, and those of {now or IN_MEMORY} are others. "
-                + (f"Give them a cache of their own with {command_line('--cache-dir', own)}, " if own else "")
-                + (
-                    f"or let them take that one with sarc extract {command_line('--cache', earlier.path)}."
-                    if own
-                    else ""
-                )
-                + ("" if own else "Give them a cache of their own with name=.")
-            )
     note(f"{earlier.path} was made from {before or IN_MEMORY}, and now gets the posts of {now or IN_MEMORY}.")
 
 

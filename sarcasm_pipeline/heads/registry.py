@@ -44,7 +44,6 @@ class HeadKind:
         return (_for_worker, (self.name, self.code, self.file)) if self.file else (HeadKind, (self.name, self.type))
 
 
-CORRECTION = HeadKind("linear", baselines.Correction)  # Only a start asks for it, and no name.
 CLASH = HeadKind("clash", Clash)  # Only the ready model's scene run has it.
 
 

@@ -35,9 +35,17 @@ from sarcasm_pipeline.encoders.engine import Arrays
 from sarcasm_pipeline.encoders.inputs import Tokens
 from sarcasm_pipeline.extraction.pictures import PictureWords
 from sarcasm_pipeline.inference.head import RunHead
-from sarcasm_pipeline.inference.marks import MARKED_PROBABILITY, own_mark
-from sarcasm_pipeline.inference.passages import LONG_FROM, MOST_CHARACTERS, passages_of, pooled
-from sarcasm_pipeline.inference.scene import CLASH, clash_probability, scene_post
+from sarcasm_pipeline.inference.whole_posts import (
+    CLASH,
+    LONG_FROM,
+    MARKED_PROBABILITY,
+    MOST_CHARACTERS,
+    clash_probability,
+    own_mark,
+    passages_of,
+    pooled,
+    scene_post,
+)
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.locate import READY
 from sarcasm_pipeline.runs.record import RunRecord

@@ -20,7 +20,7 @@ from sarcasm_pipeline.core.wording import printable
 from sarcasm_pipeline.encoders.encoder import Prepared
 from sarcasm_pipeline.encoders.engine import Arrays
 from sarcasm_pipeline.inference.ensemble import Ensemble, decoded
-from sarcasm_pipeline.inference.scene import CLASH, scene_post
+from sarcasm_pipeline.inference.whole_posts import CLASH, scene_post
 
 MOST_WORDS = 77  # No encoder reads further.
 MOST_PICTURES = 4  # Of a post, whose regions are explained

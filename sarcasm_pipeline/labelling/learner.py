@@ -22,7 +22,7 @@ class Learner:
     """The starting model reads each post once. After that only the correction is fitted and applied."""
 
     def __init__(self, start: Start, cache: Cache, device: torch.device) -> None:
-        inputs = start.inputs(cache)
+        _, inputs = start.resolve(cache)
         self._corrector = Corrector(start.model(inputs, device), cache, inputs)
         (self._posts,) = load_examples(cache, inputs, [np.arange(len(cache.dataset.posts))], device)
         self._start_logits = self._corrector.start_logits(self._posts)

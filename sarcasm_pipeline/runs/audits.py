@@ -7,6 +7,7 @@ from typing import Any
 
 from sarcasm_pipeline.core.files import json_digest, read_document, write_document
 from sarcasm_pipeline.runs.results import Snapshot, loaded_path, stored_path
+from sarcasm_pipeline.runs.upgrades import upgraded_audit
 
 VERSION = 2
 FEWEST_GROUPS = 10  # With both labels, to say whether a run reads topics or sarcasm
@@ -54,15 +55,8 @@ def save_audit(runs: Path, audit: Audit) -> None:
 def load_audits(runs: Path) -> list[Audit]:
     audits = []
     for file in (runs / "audits").glob("*.json"):
-        body = _upgraded(read_document(file, "audit", VERSION))
+        body = upgraded_audit(read_document(file, "audit", VERSION))
         snapshot = {loaded_path(path, runs): digests for path, digests in body.pop("basis").items()}
         findings = [Finding(**one) for one in body.pop("findings")]
         audits.append(Audit(**body, findings=findings, snapshot=snapshot))
     return sorted(audits, key=lambda audit: (audit.kind, audit.subject))
-
-
-def _upgraded(body: dict[str, Any]) -> dict[str, Any]:
-    """Add what earlier releases did not write."""
-    findings = [{"next_step": "", "which": "", "ids": [], **one} for one in body["findings"]]
-    lacking: dict[str, Any] = {"dataset": {"unlabelled": 0}, "run": {"threshold": 0.5, "pairs": None, "left_out": {}}}
-    return {"basis": {}, **body, "findings": findings, "measures": lacking[body["kind"]] | body["measures"]}

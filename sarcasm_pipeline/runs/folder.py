@@ -18,21 +18,25 @@ from sarcasm_pipeline.core.errors import DamagedError, InputError, SarcError
 from sarcasm_pipeline.core.files import (
     SCRATCH_NAME,
     atomic,
+    check_format,
     file_digest,
+    json_digest,
     publish,
     read_document,
     scratch_file,
     write_document,
 )
 from sarcasm_pipeline.core.progress import note
-from sarcasm_pipeline.runs.formats import SEAL, read_record, upgraded_seen, upgraded_weights, write_record
+from sarcasm_pipeline.runs import upgrades
 from sarcasm_pipeline.runs.record import Outcome, RunRecord
 from sarcasm_pipeline.runs.seen import Seen
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-_HISTORY_VERSION = 1
+    from sarcasm_pipeline.store.index import Cache
+
+VERSION, _HISTORY_VERSION = 4, 1
 
 History = list[dict[str, Any]]
 Tensors = Mapping[str, "Tensor"]
@@ -49,11 +53,22 @@ class Run:
         if not self.exists():
             raise InputError(f"{self.path} is not a run: it has no run.json. `sarc train` prints each run's folder.")
         try:
-            return read_record(self.path / "run.json")
+            return _read_record(self.path / "run.json")
         except (KeyError, TypeError, ValueError) as error:
             raise DamagedError(
                 f"{self.path / 'run.json'} is damaged ({error}). Restore it, or delete {self.path} and train again."
             ) from error
+
+    def write_record(self, record: RunRecord) -> None:
+        """It carries its own checksum, so that a changed bit is an error and never another result."""
+        checksum = json_digest({"format": "sarc-run", "version": VERSION, **(body := record.to_json())})
+        write_document(self.path / "run.json", "run", VERSION, {**body, "sha256": checksum})
+
+    def own_cache(self, cache_dir: Path) -> Path | None:
+        """The cache that it was trained on, or one of that name in `cache_dir`."""
+        record = self.record()
+        places = [*([self.path / record.cache] if record.cache else []), cache_dir / f"{record.dataset}.h5"]
+        return next((path.resolve() for path in places if path.is_file()), None)
 
     @contextmanager
     def claim(self, record: RunRecord) -> Iterator[RunRecord]:
@@ -69,7 +84,7 @@ class Run:
         try:
             self._refuse_other_content(record)
             if not self.exists():
-                write_record(self.path / "run.json", record)
+                self.write_record(record)
             if (held := self.record()).outcome is None:
                 for leftover in self.path.glob(SCRATCH_NAME):  # Of a killed training
                     leftover.unlink()
@@ -79,7 +94,7 @@ class Run:
 
     def save_checkpoint(self, tensors: Tensors, state: Mapping[str, Any]) -> None:
         text = json.dumps(state)
-        write_tensors(self.path / "checkpoint.safetensors", tensors, {"state": text, SEAL: _digest(tensors, text)})
+        write_tensors(self.path / "checkpoint.safetensors", tensors, {"state": text, "sha256": _digest(tensors, text)})
         self._write_history(state["history"])
 
     def has_checkpoint(self) -> bool:
@@ -91,7 +106,8 @@ class Run:
             return None
         try:
             metadata, tensors = _read_tensors(path)
-            if metadata.keys() != {"state"} and metadata.get(SEAL) != _digest(tensors, metadata["state"]):
+            checksum = _digest(tensors, metadata["state"])
+            if upgrades.upgraded_checkpoint(metadata, checksum).get("sha256") != checksum:
                 raise ValueError("its checksum does not match")
             return tensors, json.loads(metadata["state"])
         except (SafetensorError, AttributeError, KeyError, RuntimeError, TypeError, ValueError) as error:
@@ -111,7 +127,7 @@ class Run:
         write_tensors(marks, vars(seen))
         self._write_history(history)
         whole = Outcome(**outcome, weights_sha256=file_digest(model), seen_sha256=file_digest(marks))
-        write_record(self.path / "run.json", replace(record, outcome=whole))
+        self.write_record(replace(record, outcome=whole))
         (self.path / "checkpoint.safetensors").unlink(missing_ok=True)
 
     def add_tuning(self, changes: Tensors) -> str:
@@ -147,12 +163,14 @@ class Run:
         digests = {one.stream.fingerprint.tuned for one in self.record().served_inputs} - {""}
         return {digest: self._tuning_path(digest).absolute() for digest in digests}
 
-    def seen(self) -> Seen:
+    def seen(self, cache: "Cache | None" = None) -> Seen:
+        """Give the `cache` in which its posts are to be known again."""
         path, outcome = self.path / "seen.safetensors", self._finished()
-        if not path.is_file() or (outcome.seen_sha256 and file_digest(path) != outcome.seen_sha256):
+        if not path.is_file() or file_digest(path) != outcome.seen_sha256:
             raise self._damaged(path)
+        own = self.own_cache(cache.path.parent) if cache else None
         try:
-            return Seen(**upgraded_seen(load(path.read_bytes()), self.record()))
+            return Seen(**upgrades.upgraded_seen(load(path.read_bytes()), self.record(), cache, own))
         except (SafetensorError, KeyError, TypeError) as error:
             raise self._damaged(path) from error
 
@@ -165,7 +183,7 @@ class Run:
 
     def weights(self) -> Tensors:
         self.outcome()
-        return upgraded_weights(_read_tensors(self.path / "model.safetensors")[1])
+        return upgrades.upgraded_weights(_read_tensors(self.path / "model.safetensors")[1])
 
     def _finished(self) -> Outcome:
         if (outcome := self.record().outcome) is None:
@@ -187,6 +205,23 @@ class Run:
                 raise InputError(f"{self.path} holds a different run. Choose another --out, or delete it first.")
         elif self.path.is_file() or any(not path.name.startswith(".") for path in self.path.glob("*")):
             raise InputError(f"{self.path} is in use, and is not a run. Give --out a new or empty folder.")
+
+
+def _read_record(path: Path) -> RunRecord:
+    """Raises ValueError, KeyError or TypeError if the file is damaged."""
+    document = json.loads(path.read_bytes())
+    document = upgrades.with_checksum(document if isinstance(document, dict) else {})
+    checksum, version = document.pop("sha256", None), document.get("version")
+    if isinstance(version, int) and version > VERSION:
+        # A later format may be checked in another way. But a digit that undoes a checksum of ours was one of ours.
+        whole = version > 9 or checksum not in (json_digest({**document, "version": n + 1}) for n in range(VERSION))
+    else:
+        whole = checksum == json_digest(document)
+    if not whole:
+        raise ValueError("its checksum does not match")
+    check_format(path, document, "run", VERSION)
+    body = {key: value for key, value in document.items() if key not in ("format", "version")}
+    return RunRecord.from_json(upgrades.upgraded_record(body, document["version"], path.parent))
 
 
 def write_tensors(

@@ -4,6 +4,7 @@ import os
 import re
 from contextlib import suppress
 from difflib import get_close_matches
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,9 @@ def locate_run(typed: str | os.PathLike[str] | None) -> Path:
 def place_run(runs: Path, record: RunRecord) -> Run:
     """A finished run that matches `record` if there is one, under any name, or else its own folder in `runs`."""
     name = f"{record.dataset}-{record.head}-{record.preset}-seed{record.seed}-{record.identity[:8]}"
-    own = Run(runs / re.sub(r"[^\w.-]", "_", name))
+    name = re.sub(r"[^\w.-]", "_", name)
+    places = (Run(runs / (f"{name}-{number}" if number > 1 else name)) for number in count(1))
+    own = next(run for run in places if not run.exists() or run.record().identity == record.identity)
     if own.exists():
         return own
     others = [path.parent for path in sorted(runs.glob("*/run.json"))]

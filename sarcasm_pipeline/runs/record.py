@@ -31,7 +31,7 @@ class Outcome:
     parameters: int
     weights_sha256: str
     threshold: float  # A post is called sarcastic from this probability.
-    seen_sha256: str | None
+    seen_sha256: str
 
 
 @dataclass(frozen=True)
@@ -81,6 +81,16 @@ class RunRecord:
     def served_inputs(self) -> list[Input]:
         """What the head reads, and so what encoders make of a new post."""
         return self.tuned_inputs or self.inputs
+
+    @property
+    def from_scratch(self) -> bool:
+        """Whether its own posts taught it all that it knows, and its validation posts chose its epoch."""
+        return self.start is None
+
+    @property
+    def calibrated(self) -> bool:
+        """Whether its probabilities were fitted to labels."""
+        return bool(self.start or self.settings["calibrate"])
 
     @property
     def forgot_posts(self) -> bool:

@@ -1,6 +1,6 @@
 """The posts that a run has learnt from, as hashes by which they are known again in any cache."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -19,7 +19,7 @@ class Seen:
     valid_probabilities: np.ndarray
     train_content: np.ndarray = field(default_factory=lambda: content_marks([]))
     valid_content: np.ndarray = field(default_factory=lambda: content_marks([]))
-    # The marks of the posts whose content is not there, or not whole, since an earlier release learnt them
+    # The marks of the posts that it knows only just as they were, and so not as reposts
     incomplete: np.ndarray = field(default_factory=lambda: _marks([]))
 
     @classmethod
@@ -34,18 +34,6 @@ class Seen:
             train=np.concatenate([start.train, start.valid, self.train]),
             train_content=np.vstack([start.train_content, start.valid_content, self.train_content]),
             incomplete=start.incomplete,
-        )
-
-    def completed(self, at_hand: Iterable[Post]) -> Self:
-        """With the content of those `incomplete` posts that are `at_hand`."""
-        wanted, of_valid = set(self.incomplete.tolist()), set(self.valid.tolist())
-        found = {mark: post for post in (at_hand if wanted else ()) if (mark := post.mark()) in wanted}
-        train, valid = ([post for mark, post in found.items() if (mark in of_valid) == side] for side in (False, True))
-        return replace(
-            self,
-            train_content=np.vstack([self.train_content, content_marks(train)]),
-            valid_content=np.vstack([self.valid_content, content_marks(valid)]),
-            incomplete=np.array(sorted(wanted - found.keys()), dtype=np.int64),
         )
 
     def overlap(self, posts: Sequence[Post], text: View = View.TEXT, with_valid: bool = True) -> Overlap:

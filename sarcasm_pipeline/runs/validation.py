@@ -102,7 +102,7 @@ def chance_warnings(record: RunRecord) -> list[str]:
         return []
     posts, sarcastic = (record.counts["valid"][key] for key in ("posts", "sarcastic"))
     by_luck = 0.5 + Z * ((posts + 1) / (12 * sarcastic * (posts - sarcastic))) ** 0.5
-    if auc > by_luck or record.start:  # A start knows more than a few posts can show.
+    if auc > by_luck or not record.from_scratch:  # A start knows more than a few posts can show.
         return []
     return [
         f"The run {record.title} has learnt nothing that its {posts:,} validation posts can show: its AUC is "

@@ -201,7 +201,7 @@ def _scores(run: Run) -> list[str]:
         "Other posts that it flags": flagged[~labels],
         "Flagged posts that are sarcastic": labels[flagged],
     }
-    flattered = "" if record.start else " Those also chose its epoch and its threshold, which flatters it."
+    flattered = " Those also chose its epoch and its threshold, which flatters it." * record.from_scratch
     return [
         f"These figures are of its {len(labels):,} validation posts, {labels.sum():,} of them sarcastic.{flattered}",
         "Expect much less on posts of another kind.",

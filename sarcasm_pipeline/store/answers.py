@@ -9,7 +9,6 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from filelock import FileLock
@@ -18,6 +17,7 @@ from sarcasm_pipeline.core.duplicates import Duplicates, PostIndex, split_number
 from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.files import check_format
 from sarcasm_pipeline.core.posts import CHOSEN, NO_LABEL, RANDOM, SPLITS, Dataset, Post
+from sarcasm_pipeline.store.upgrades import upgraded_answer
 
 VERSION = 2
 
@@ -117,18 +117,13 @@ class AnswerLog:
             elif "sheet" in entry:
                 self.sheets.append([{name: str(of) for name, of in post.items()} for post in entry["sheet"]])
             else:
-                answer = Answer(**_upgraded(entry))
+                answer = Answer(**upgraded_answer(entry))
                 self.answers[answer.key] = answer
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             raise InputError(  # As a DamagedError it would have `extract` rebuild the index.
                 f"{self.path}, line {number}, is damaged ({error}). Restore the file, or delete that line: "
                 "the other answers stay."
             ) from error
-
-
-def _upgraded(entry: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 writes `file` where it is not known how a post was drawn."""
-    return entry | {"drawn": ""} if entry["drawn"] == "file" else entry
 
 
 def _cut_short(line: bytes) -> bool:

@@ -16,14 +16,16 @@ import h5py
 import numpy as np
 from filelock import FileLock
 
+from sarcasm_pipeline.core.duplicates import labelled_as
 from sarcasm_pipeline.core.errors import DamagedError, InputError, SarcError
 from sarcasm_pipeline.core.files import atomic, check_format, relative_path
 from sarcasm_pipeline.core.posts import NO_LABEL, Dataset, Picture, Post, Skipped
 from sarcasm_pipeline.core.progress import note
-from sarcasm_pipeline.core.streams import Stream, image_source, upgrade_stream
+from sarcasm_pipeline.core.streams import Stream
 from sarcasm_pipeline.core.wording import command_line
 from sarcasm_pipeline.store.answers import AnswerLog, LabelChanges, with_answers
 from sarcasm_pipeline.store.shards import ShardSet, open_hdf5
+from sarcasm_pipeline.store.upgrades import upgraded_index
 
 VERSION = 4
 _POST_STRINGS = ("id", "text", "split", "tags", "ocr", "picture_key", "context", "group", "drawn")
@@ -187,7 +189,7 @@ def _losses(earlier: Cache, cache: Cache) -> list[str]:
     """What `earlier` holds that `cache` lacks, and that no extraction would bring back."""
 
     def labels(of: Cache) -> set[tuple[str, str, int]]:
-        return {(post.text, post.file_names_key(), post.label) for post in of.dataset.posts if post.label != NO_LABEL}
+        return labelled_as(post for post in of.dataset.posts if post.label != NO_LABEL)
 
     imported = (stream for stream in earlier.streams if stream.fingerprint.imported)
     losses = [f"the features of {stream.name} (import it again)" for stream in imported if stream not in cache.streams]
@@ -233,34 +235,7 @@ def _read_index(path: Path) -> Cache:
         if getattr(error, "errno", None) not in (None, errno.EINVAL):  # The system's trouble is no proof of damage.
             raise
         raise DamagedError(f"The index {path} is damaged ({error}). `sarc extract --data` rebuilds it.") from error
-    about = json.loads(about)
-    if "source" not in about:  # The checksum covers this, and not the version.
-        about, arrays = _upgraded(about, arrays)
-    return replace(_from_arrays(path, about, arrays), checksum=checksum)
-
-
-def _upgraded(about: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
-    """An index of formats 1 to 3 in today's. They kept their source as the words of a command line."""
-    reading: dict[str, Any] = {}
-    for flag in (words := iter(about["flags"])):
-        if flag == "--column":
-            reading.setdefault("columns", {}).update([next(words).split("=", 1)])
-        elif flag == "--positive":
-            reading.setdefault("positive", []).append(next(words))
-        elif flag == "--encoding":
-            reading["encoding"] = next(words)
-        elif flag == "--no-header":
-            reading["header"] = False
-    streams = list(map(upgrade_stream, about["streams"]))
-    source = {name: about["origin"].get(f"--{name.replace('_', '-')}") for name in _SOURCE_PATHS} | {
-        "sha256": about.get("source_sha256"),
-        "reading": reading,
-        "image_source": "tags" if image_source(map(Stream.from_json, streams)) == "tags" else "pixels",
-        "read_pictures": "--read-pictures" in about["flags"],
-    }
-    empty = {f"posts/{name}": _pack([""] * len(arrays["posts/id"])) for name in (*_POST_STRINGS, "picture_hashes")}
-    empty |= {f"more_pictures/{name}": np.array([]) for name in ("post", "picture", "picture_row")}
-    return about | {"source": source, "convention": "raw", "streams": streams}, empty | arrays
+    return replace(_from_arrays(path, *upgraded_index(json.loads(about), arrays)), checksum=checksum)
 
 
 def _to_arrays(cache: Cache) -> tuple[str, Arrays]:

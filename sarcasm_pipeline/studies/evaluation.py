@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import loky
 import torch
@@ -14,7 +14,6 @@ import torch
 from sarcasm_pipeline.core.benchmarks import Protocol
 from sarcasm_pipeline.core.device import free_memory, head_device
 from sarcasm_pipeline.core.errors import SarcError
-from sarcasm_pipeline.core.files import json_digest
 from sarcasm_pipeline.core.progress import note, progress
 from sarcasm_pipeline.core.streams import Stream
 from sarcasm_pipeline.core.wording import describe
@@ -28,20 +27,29 @@ from sarcasm_pipeline.store.upkeep import leased_cache
 from sarcasm_pipeline.studies.scoring import new_result, predict_runs, seed_result, with_warnings
 from sarcasm_pipeline.studies.tracking import Tracker
 from sarcasm_pipeline.training.corpora import check_cache
-from sarcasm_pipeline.training.fitting import LoadedPosts
 from sarcasm_pipeline.training.leaks import held_out
-from sarcasm_pipeline.training.plan import Plan, make_plan, with_features
-from sarcasm_pipeline.training.recipe import Recipe
-from sarcasm_pipeline.training.roles import same_inputs
+from sarcasm_pipeline.training.plan import LoadedPosts, Plan
+from sarcasm_pipeline.training.recipe import Recipe, with_features
 from sarcasm_pipeline.training.train import Workspace, train_run
 from sarcasm_pipeline.workers.executor import Executor, ProcessExecutor, WorkerLost
 
-_LEAST_WORK = (
-    200_000  # Training posts times epochs, of all runs. For less, starting processes costs more than it saves.
-)
+# Training posts times epochs, of all runs. For less, starting processes costs more than it saves.
+_LEAST_WORK = 200_000
 _PROCESS_BYTES = 2 * 10**9  # For the libraries and a small head, besides the features
 
 Row = tuple[str | None, Recipe]  # Of a table. Without a label, the recipe is its own.
+
+
+class _Wanted(NamedTuple):
+    """One run of a study."""
+
+    recipe: Recipe
+    plan: Plan
+    seed: int
+
+    @property
+    def record(self) -> RunRecord:
+        return self.plan.for_seed(self.seed)
 
 
 class Evaluator:
@@ -77,15 +85,15 @@ class Evaluator:
                 self._warnings[path] = check_cache(caches[path])
         for trained_on, scored_on in pairs:
             held_out([], caches[scored_on], split)
-            for plan in (planner.plan(recipe, trained_on) for recipe in recipes):
-                if not plan.start:  # That brings its own encoders to any cache.
-                    streams[scored_on] += [one.stream for one in same_inputs(caches[scored_on], plan.record, split)]
-        for path, more in streams.items():
-            own = [recipe for recipe in recipes if recipe.start or path in dict(pairs)]
-            caches[path] = with_features(caches[path], own, self.workspace.device, self._executor, more)
-        plans = (planner.plan(recipe, path) for path, recipe in product(dict(pairs), recipes))
-        planned = {plan.for_seed(seed).identity: (plan, seed) for plan, seed in product(plans, self.seeds)}
-        self._train([(plan, seed) for plan, seed in planned.values() if not self._reuse(plan.for_seed(seed))])
+            for recipe in recipes:
+                streams[scored_on] += planner.plan(recipe, trained_on).streams_to_score(caches[scored_on], split)
+                streams[trained_on] += recipe.streams(caches[trained_on])
+        for path, read in streams.items():
+            caches[path] = with_features(caches[path], recipes, self.workspace.device, self._executor, read)
+        each = product(dict(pairs), recipes, self.seeds)
+        wanted = (_Wanted(recipe, planner.plan(recipe, path), seed) for path, recipe, seed in each)
+        distinct = {one.record.identity: one for one in wanted}
+        self._train([one for one in distinct.values() if not self._reuse(one.record)])
 
     def evaluate(self, rows: Sequence[Row], protocol: Protocol, split: str = "test") -> list[Result]:
         """Recipes that have been prepared, all on the same posts, and each seed at its own threshold."""
@@ -120,9 +128,9 @@ class Evaluator:
                 self._finished[record.identity] = run
         return record.identity in self._finished
 
-    def _train(self, missing: Sequence[tuple[Plan, int]]) -> None:
-        threads, small = torch.get_num_threads(), [(plan, seed) for plan, seed in missing if _is_small(plan)]
-        if not self._executor.remote and (count := runs_at_once([plan for plan, _ in small], self._device)) > 1:
+    def _train(self, missing: Sequence[_Wanted]) -> None:
+        threads, small = torch.get_num_threads(), [one for one in missing if _is_small(one.plan)]
+        if not self._executor.remote and (count := runs_at_once([one.plan for one in small], self._device)) > 1:
             note(f"Training {len(small):,} runs on {self._device}, {count} at a time.")
             each = max(1, min(threads, loky.cpu_count()) // count)
             try:
@@ -130,18 +138,18 @@ class Evaluator:
                     self._train_on(executor, each, small)
             except WorkerLost as error:  # Each run resumes from its checkpoint.
                 note(f"{error} The rest train one at a time.")
-        if rest := [(plan, seed) for plan, seed in missing if plan.for_seed(seed).identity not in self._finished]:
+        if rest := [one for one in missing if one.record.identity not in self._finished]:
             self._train_on(self._executor, threads, rest)
 
-    def _train_on(self, executor: Executor, threads: int, missing: Sequence[tuple[Plan, int]]) -> None:
+    def _train_on(self, executor: Executor, threads: int, missing: Sequence[_Wanted]) -> None:
         workspace, remote = self.workspace, executor.remote
-        tasks = [(plan.recipe, plan.cache.path.absolute() if remote else plan.cache.path, n) for plan, n in missing]
+        tasks = [(of, plan.cache.path.absolute() if remote else plan.cache.path, seed) for of, plan, seed in missing]
         if remote:
             executor.share(workspace.runs)
             workspace = replace(workspace, runs=workspace.runs.resolve())
         make_worker = partial(RunWorker, workspace, _Planner() if remote else self._planner, threads)
         with progress("Training", len(tasks), "runs", shown=remote) as advance:  # Here, each run shows its own.
-            for identity, (plan, seed) in zip(executor.work(make_worker, tasks), missing, strict=True):
+            for identity, (_, plan, seed) in zip(executor.work(make_worker, tasks), missing, strict=True):
                 if identity != (record := plan.for_seed(seed)).identity:
                     raise SarcError(f"The posts of {plan.cache.path} changed during the study. Run the command again.")
                 self._finished[identity] = place_run(self.workspace.runs, record)
@@ -157,10 +165,9 @@ class _Planner:
 
     def plan(self, recipe: Recipe, path: Path) -> Plan:
         cache = self.caches[path] = self.caches.get(path) or read_cache(path)
-        head = [recipe.head.name, recipe.head.code, str(recipe.start)]
-        key = json_digest([*head, recipe.preset, recipe.overrides, dict(recipe.roles)]), path
+        key = repr(recipe), path
         if key not in self._plans or self._plans[key][0] is not cache:
-            self._plans[key] = cache, make_plan(recipe, cache)
+            self._plans[key] = cache, recipe.plan(cache)
         return self._plans[key][1]
 
 

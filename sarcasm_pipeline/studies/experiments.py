@@ -17,7 +17,6 @@ from sarcasm_pipeline.core.posts import SPLITS
 from sarcasm_pipeline.core.wording import assignments
 from sarcasm_pipeline.metrics.intervals import intervals
 from sarcasm_pipeline.runs.comparison import compare_results
-from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.predictions import FOLD_RANK, FOLD_THRESHOLD, Predictions, write_predictions
 from sarcasm_pipeline.runs.results import Result, SeedResult, Study, posts_digests, save_study
 from sarcasm_pipeline.store.index import Cache
@@ -27,8 +26,7 @@ from sarcasm_pipeline.studies.scoring import new_result, with_warnings
 from sarcasm_pipeline.training.corpora import check_cache
 from sarcasm_pipeline.training.folds import Fold, make_folds, out_of_fold
 from sarcasm_pipeline.training.leaks import HeldOut, held_out
-from sarcasm_pipeline.training.plan import with_features
-from sarcasm_pipeline.training.recipe import Recipe
+from sarcasm_pipeline.training.recipe import Recipe, with_features
 from sarcasm_pipeline.training.train import Workspace
 
 MOST_SWEEP_POINTS = 1000
@@ -77,7 +75,7 @@ def cross_validate(
     """
     with leased_cache(path) as cache:
         warnings, folds = check_cache(cache), make_folds(cache, count)
-        scored = held_out([Run(recipe.start) for recipe in recipes if recipe.start], cache, None)
+        scored = held_out([run for recipe in recipes for run in recipe.builds_on], cache, None)
         folds = [replace(fold, test=np.intersect1d(fold.test, scored.rows)) for fold in folds]
         if not all(len(fold.test) for fold in folds):
             raise InputError(

@@ -21,7 +21,7 @@ from sarcasm_pipeline.extraction.extract import add_streams
 from sarcasm_pipeline.heads.model import load_model
 from sarcasm_pipeline.heads.registry import HeadKind, named_heads
 from sarcasm_pipeline.inference.ensemble import Ensemble, EnsembleOptions
-from sarcasm_pipeline.inference.passages import may_be_split
+from sarcasm_pipeline.inference.whole_posts import may_be_split
 from sarcasm_pipeline.metrics import THRESHOLD, decide, measure
 from sarcasm_pipeline.metrics.intervals import few_posts_warnings, intervals
 from sarcasm_pipeline.runs.comparison import compare_results
@@ -263,8 +263,10 @@ def new_result(
     record: RunRecord, cache: Cache, split: str, scored: HeldOut, seeds: list[SeedResult], parameters: int
 ) -> Result:
     posts = [cache.dataset.posts[row] for row in scored.rows]
-    # A run that has a start moves validation posts into training, and still compares with one that has none.
-    counts = {name: cache.dataset.counts()[name] for name in record.counts} if record.start else record.counts
+    # A run that has moved validation posts into training still compares with one that has not.
+    counts = {name: cache.dataset.counts()[name] for name in record.counts}
+    if sum(of["posts"] for of in counts.values()) != sum(of["posts"] for of in record.counts.values()):
+        counts = record.counts
     return Result(
         protocol=protocol_name(record.dataset, cache.dataset.name),
         head=record.head,

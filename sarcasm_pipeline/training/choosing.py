@@ -1,24 +1,26 @@
 """What `train` keeps when no head is named: the ready model, that model adapted, or a head that suits the labels."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
 
 from sarcasm_pipeline.core.benchmarks import BENCHMARKS, convention_of
-from sarcasm_pipeline.core.errors import InputError
+from sarcasm_pipeline.core.device import head_device
+from sarcasm_pipeline.core.errors import InputError, SarcError
 from sarcasm_pipeline.core.language import mostly_foreign
+from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.views import View
-from sarcasm_pipeline.heads.model import load_model
 from sarcasm_pipeline.metrics import Z, auc, decide, ranks_within
 from sarcasm_pipeline.metrics.comparison import auc_difference
 from sarcasm_pipeline.metrics.intervals import intervals
+from sarcasm_pipeline.runs.locate import READY
 from sarcasm_pipeline.store.index import Cache
-from sarcasm_pipeline.training.examples import load_examples, score
-from sarcasm_pipeline.training.folds import Fold, TooFewForFolds, make_folds, out_of_fold
-from sarcasm_pipeline.training.plan import LEARNT_FROM, resolve
-from sarcasm_pipeline.training.recipe import Choices, Recipe
+from sarcasm_pipeline.training.corpora import Corpora
+from sarcasm_pipeline.training.folds import TooFewForFolds, make_folds, out_of_fold
+from sarcasm_pipeline.training.plan import LEARNT_FROM
+from sarcasm_pipeline.training.recipe import Choices, Recipe, check_splits, with_features
 from sarcasm_pipeline.training.roles import sides_of
 from sarcasm_pipeline.training.start import Start
 
@@ -57,11 +59,37 @@ class ChosenHead:
         return f"{kept}, since {self.reason}.{margins}{untried} --head or --from names another."
 
 
-def why_not_ready(ready: Start, choices: Choices, cache: Cache, corpora: int) -> str:
+def choose(
+    heads: Sequence[Recipe], choices: Choices, cache: Cache, device: str | None, memory: int | None
+) -> tuple[ChosenHead, Recipe, Cache]:
+    """Among the `candidates` and the ready model. Also gives the recipe, and the cache with the features that it reads.
+
+    The recipe of the ready model as it is, is that which would adapt it.
+    """
+    recipes: dict[str, Recipe] = {}
+    if not (untried := why_not_ready(ready := Start.at(READY), choices, cache)):
+        note("The ready model is tried too, as it is and adapted. --head NAME does without it.")
+        try:
+            cache, recipes[ADAPTED] = with_features(cache, [ready], device), ready
+        except SarcError as error:  # Without a network, or in a read-only folder, the heads can still be compared.
+            note(f"Warning: {error}")
+            untried = "its features could not be added to the cache"
+    try:
+        check_splits(cache, both_classes=True)
+        recipes |= {recipe.head.name: recipe for recipe in heads}
+    except InputError:
+        if untried:
+            raise
+    cache = with_features(cache, [*recipes.values()], device)
+    choice = replace(_cross_validate(recipes, cache, head_device(device), memory), without_ready=untried)
+    return choice, recipes.get(choice.head, ready), cache
+
+
+def why_not_ready(ready: Start, choices: Choices, cache: Cache) -> str:
     """Empty if it is worth trying. That takes a download and a slow pass over the posts, unless the cache has it."""
     posts, name = cache.dataset.posts, cache.dataset.name
     texts = [stream for stream in cache.streams if stream.view == View.TEXT and not stream.fingerprint.tuned]
-    if corpora > 1:
+    if isinstance(cache, Corpora):
         return "it adapts to one cache only"
     if choices != Choices():
         return "a preset, settings and roles are for a head of your own"
@@ -88,7 +116,7 @@ def candidates(choices: Choices, cache: Cache) -> list[Recipe]:
     recipes, errors = [], []
     for name in heads or ["image-only" if sides else "text-only"]:
         try:
-            resolve(recipe := choices.recipe(name), cache)
+            (recipe := choices.recipe(name)).resolve(cache)
             recipes.append(recipe)
         except InputError as error:
             errors.append(error)
@@ -99,10 +127,11 @@ def candidates(choices: Choices, cache: Cache) -> list[Recipe]:
     return recipes
 
 
-def choose_head(recipes: Sequence[Recipe], cache: Cache, device: torch.device, memory: int | None) -> ChosenHead:
+def _cross_validate(
+    recipes: Mapping[str, Recipe], cache: Cache, device: torch.device, memory: int | None
+) -> ChosenHead:
     """`recipes` are in the order of `candidates`, after any that adapts the ready model. Test posts have no say."""
-    named = {ADAPTED if recipe.start else recipe.head.name: recipe for recipe in recipes}
-    first, rows = next(iter(named)), np.flatnonzero([post.split in LEARNT_FROM for post in cache.dataset.posts])
+    first, rows = next(iter(recipes)), np.flatnonzero([post.split in LEARNT_FROM for post in cache.dataset.posts])
     if len(recipes) == 1 and first != ADAPTED:
         return ChosenHead(first, "it is the only one that suits these streams and settings")
     try:
@@ -110,19 +139,13 @@ def choose_head(recipes: Sequence[Recipe], cache: Cache, device: torch.device, m
     except TooFewForFolds:
         best = "it needs the fewest labels" if first == ADAPTED else "it is the simplest"
         return ChosenHead(first, f"{best}, and one class has too few labels to compare heads")
-    ranks = {AS_IT_IS: _ranks_by(Start(start), cache, folds, device, memory)} if (start := recipes[0].start) else {}
-    ranks |= {name: out_of_fold(recipe, cache, folds, device, memory=memory).ranks for name, recipe in named.items()}
-    posts = [cache.dataset.posts[row] for fold in folds for row in fold.test]
+    tested, ranks = np.concatenate([fold.test for fold in folds]), {}
+    if isinstance(ready := recipes[first], Start):  # Within each fold, as those of `out_of_fold` are
+        numbers = np.repeat(np.arange(FOLDS), [len(fold.test) for fold in folds])
+        ranks[AS_IT_IS] = ranks_within(numbers, ready.own_logits(cache, tested, device, memory))
+    ranks |= {name: out_of_fold(recipe, cache, folds, device, memory=memory).ranks for name, recipe in recipes.items()}
+    posts = [cache.dataset.posts[row] for row in tested]
     return _best(ranks, np.array([post.label for post in posts]), sum(post.picked for post in posts))
-
-
-def _ranks_by(
-    start: Start, cache: Cache, folds: Sequence[Fold], device: torch.device, memory: int | None
-) -> np.ndarray:
-    """Within each fold, as those of `out_of_fold` are."""
-    (posts,) = load_examples(cache, start.own_inputs(cache), [np.concatenate([f.test for f in folds])], device, memory)
-    numbers = np.repeat(np.arange(len(folds)), [len(fold.test) for fold in folds])
-    return ranks_within(numbers, score(load_model(start.run, device), posts).logits.numpy())
 
 
 def _best(ranks: dict[str, np.ndarray], labels: np.ndarray, picked: int) -> ChosenHead:

@@ -15,8 +15,7 @@ from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.metrics import Metrics, decide, measure_verdicts, ranks_within
 from sarcasm_pipeline.store.index import Cache
 from sarcasm_pipeline.training.examples import load_examples, require_labels, score
-from sarcasm_pipeline.training.fitting import fit_model
-from sarcasm_pipeline.training.plan import Plan, make_plan
+from sarcasm_pipeline.training.plan import Plan
 from sarcasm_pipeline.training.recipe import Recipe
 
 _VALID_PARTS = 7  # One of so many parts of the posts outside a fold chooses its epoch and threshold.
@@ -39,7 +38,7 @@ class Fold:
         """What `sarc train` would do if the cache had these splits."""
         splits = {row: split for split, rows in vars(self).items() for row in rows.tolist()}
         posts = [replace(post, split=splits.get(row, UNLABELLED)) for row, post in enumerate(cache.dataset.posts)]
-        return make_plan(recipe, replace(cache, dataset=replace(cache.dataset, posts=posts)))
+        return recipe.plan(replace(cache, dataset=replace(cache.dataset, posts=posts)))
 
 
 @dataclass(frozen=True)
@@ -113,7 +112,7 @@ def out_of_fold(
     for number, fold in enumerate(folds):
         note(f"Cross-validating {recipe.head.name} on {device}: fold {number + 1} of {len(folds)}")
         plan = fold.plan(recipe, cache)
-        fitted = fit_model(plan, seed, device, memory)
+        fitted = plan.fit(seed, device, memory)
         (test,) = load_examples(cache, plan.record.inputs, [fold.test], device, memory)
         model, threshold = fitted.model, fitted.threshold
         logits = score(model, test).logits

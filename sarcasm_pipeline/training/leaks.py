@@ -1,21 +1,18 @@
 """Which posts give a fair score of a run: those that it does not know, and that stand for their feed."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from sarcasm_pipeline.core.benchmarks import BENCHMARKS, convention_of
 from sarcasm_pipeline.core.duplicates import Duplicates, Overlap
-from sarcasm_pipeline.core.errors import InputError, SarcError
+from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.posts import NO_LABEL, Post
 from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.runs.folder import Run
-from sarcasm_pipeline.runs.seen import Seen
 from sarcasm_pipeline.runs.validation import OPTIMISTIC
-from sarcasm_pipeline.store.index import Cache, read_cache
+from sarcasm_pipeline.store.index import Cache
 from sarcasm_pipeline.training.examples import split_rows
 
 
@@ -61,46 +58,28 @@ def held_out(runs: Sequence[Run], cache: Cache, split: str | None) -> HeldOut:
     return HeldOut(rows[kept], int(seen.sum()), left_out, int((found.texts & ~known)[asked][kept].sum()), warnings)
 
 
-def own_cache(run: Run, cache_dir: Path) -> Path | None:
-    """The cache that `run` was trained on, or one of that name in `cache_dir`."""
-    record = run.record()
-    places = [*([run.path / record.cache] if record.cache else []), cache_dir / f"{record.dataset}.h5"]
-    return next((path.resolve() for path in places if path.is_file()), None)
-
-
 def _overlap(runs: Sequence[Run], cache: Cache, posts: Sequence[Post], with_valid: bool) -> tuple[Overlap, list[str]]:
     """Of `posts` with those that any of `runs` has learnt from, and a warning where that cannot be told."""
     masks, warnings, checked = np.zeros((3, len(posts)), dtype=bool), [], set()
     for run in runs:
         record, seen = run.record(), run.seen()
         if record.forgot_posts:
-            name = record.start.name if record.start and not record.packed else run.path.resolve().name
+            whose = run.path.resolve().name if record.packed else f"The start of {run.path.resolve().name}"
             warnings.append(
-                f"{name} keeps no record of its posts, so sarc cannot tell whether it learnt from these. "
+                f"{whose} keeps no record of its posts, so sarc cannot tell whether it learnt from these. "
                 "If they are from a dataset that its card names, these scores may be too high."
             )
         # The heads of a study mostly share their posts.
         if (key := (record.posts_digest, seen.train.tobytes(), record.text_convention)) not in checked:
             checked.add(key)
-            seen = known_posts(run, cache)
+            seen = run.seen(cache)
             masks |= seen.overlap(posts, View.TEXT.under(record.text_convention), with_valid)
             if (lost := len(seen.incomplete)) and not record.forgot_posts:
                 warnings.append(
-                    f"{run.path} learnt {lost:,} posts in an earlier release that are not at hand, so a repost of one "
-                    "may pass unnoticed. Train it again to have them checked."
+                    f"{run.path} knows {lost:,} of its posts only word for word, and they are not at hand, so a repost "
+                    "of one may pass unnoticed. Train it again to have them checked."
                 )
     return Overlap(*masks), warnings
-
-
-def known_posts(run: Run, cache: Cache) -> Seen:
-    return run.seen().completed(_at_hand(run, cache))
-
-
-def _at_hand(run: Run, cache: Cache) -> Iterator[Post]:
-    yield from cache.dataset.posts
-    if (own := own_cache(run, cache.path.parent)) and own != cache.path.resolve():
-        with suppress(OSError, SarcError):
-            yield from read_cache(own).dataset.posts
 
 
 def _validated_on(runs: Sequence[Run], posts: Sequence[Post]) -> bool:

@@ -1,144 +1,128 @@
-"""What a recipe comes to on a cache: the features that it needs, and the record of the run that it will give."""
+"""A run that is yet to be trained: its posts and its record, and the fitting that gives its model and threshold."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
+import torch
+from scipy.optimize import brentq
+from scipy.special import expit
+from torch import Tensor
 
-from sarcasm_pipeline.core.benchmarks import convention_of
 from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.files import list_digest
-from sarcasm_pipeline.core.posts import UNLABELLED
+from sarcasm_pipeline.core.posts import RANDOM, UNLABELLED
+from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.streams import Stream
-from sarcasm_pipeline.core.views import View
-from sarcasm_pipeline.extraction.extract import add_streams
+from sarcasm_pipeline.heads.base import Output
+from sarcasm_pipeline.heads.inputs import Tuning
+from sarcasm_pipeline.heads.model import Model
+from sarcasm_pipeline.heads.registry import HeadKind
 from sarcasm_pipeline.heads.settings import Settings
+from sarcasm_pipeline.metrics import matching_threshold
+from sarcasm_pipeline.runs.folder import History, Run
+from sarcasm_pipeline.runs.predictions import Predictions
 from sarcasm_pipeline.runs.record import Input, RunRecord
 from sarcasm_pipeline.runs.seen import Seen
+from sarcasm_pipeline.runs.validation import own_threshold
 from sarcasm_pipeline.store.index import Cache
-from sarcasm_pipeline.training.corpora import Corpora, can_do_without, joined, without_leaks
-from sarcasm_pipeline.training.examples import split_rows
-from sarcasm_pipeline.training.recipe import Recipe
-from sarcasm_pipeline.training.roles import has_picture_words, head_inputs, in_cache, in_view
-from sarcasm_pipeline.training.start import Start
-from sarcasm_pipeline.workers.executor import Executor
+from sarcasm_pipeline.training.examples import Examples, feed_rows, load_examples, predict, score
+from sarcasm_pipeline.training.loop import Trainer, reproducibly
+from sarcasm_pipeline.training.roles import same_inputs
 
 # Training never reads a test post.
 LEARNT_FROM = ("train", "valid")
+
+
+@dataclass(frozen=True)
+class Fitted:
+    model: Model
+    threshold: float
+    valid: Predictions | None  # None if every labelled post was learnt from
+    history: History
+    best_epoch: int
+
+
+class LoadedPosts:
+    """The features of the latest run's posts, which the next seed or setting of a study needs again."""
+
+    def __init__(self) -> None:
+        self._held: dict[tuple[object, ...], list[Examples]] = {}
+
+    def of(self, plan: "Plan", device: torch.device, memory: int | None) -> list[Examples]:
+        """The training posts, and the validation posts if there are any."""
+        inputs, cue_free = plan.record.inputs, plan.settings.cue_free_share > 0
+        if (key := (plan.cache.path, plan.record.posts_digest, cue_free, device, *inputs)) not in self._held:
+            self._held.clear()  # First, to make room
+            splits = [split for split in LEARNT_FROM if plan.record.counts[split]["posts"]]
+            self._held[key] = load_examples(plan.cache, inputs, splits, device, memory, cue_free)
+        return self._held[key]
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
     """It is worked out once for all seeds, since it takes a hash of every post."""
 
-    recipe: Recipe
+    head: HeadKind
     cache: Cache
     settings: Settings
     record: RunRecord  # Of seed 0, and as yet without its provenance
-    start: Start | None = None
 
     def for_seed(self, seed: int) -> RunRecord:
         return replace(self.record, seed=seed)
 
     @cached_property
     def seen(self) -> Seen:
-        """The posts that its runs will know, through their start too. It has no probabilities yet."""
+        """The posts that its runs will know. It has no probabilities yet."""
         dataset = self.cache.dataset
         train, valid = ([dataset.posts[row] for row in dataset.rows(split)] for split in LEARNT_FROM)
-        seen = Seen.of(train, valid, np.empty(0))
-        return seen.with_earlier(earlier) if (earlier := self.start and self.start.seen(self.cache)) else seen
+        return Seen.of(train, valid, np.empty(0))
 
     @cached_property
     def valid_predictions(self) -> Path:
         return predictions_path(self.record.inputs, self.cache, "valid")
 
+    def streams_to_score(self, cache: Cache, split: str) -> list[Stream]:
+        """What its runs will read of a split of any cache."""
+        return [one.stream for one in same_inputs(cache, self.record, split)]
 
-def with_features(
-    cache: Cache,
-    recipes: Iterable[Recipe],
-    device: str | None = None,
-    executor: Executor | None = None,
-    more: Iterable[Stream] = (),
-) -> Cache:
-    """The cache with all that `recipes` read, and the streams `more`. What it lacks is extracted, and kept in it.
+    def new_model(self, device: torch.device) -> Model:
+        inputs, settings, tuning = self.record.inputs, self.settings, None
+        if settings.tune_blocks:
+            tuning = Tuning(inputs, settings, device)
+            tuned = dict.fromkeys(one.stream.name.rpartition(":")[0] for one in inputs if one.stream.fingerprint.cut)
+            note(f"Tuning {sum(one.numel() for one in tuning.parameters()):,} weights, of {', '.join(tuned)}.")
+        return Model(self.head.type, tuning.outputs() if tuning else inputs, settings, tuning).to(device)
 
-    This is the only step of training that writes a cache. Of `prospective` corpora, it gives the joined ones.
-    """
-    wanted, tunings, read_pictures = list(more), dict[str, Path](), False
-    for recipe in recipes:
-        settings, inputs, start = resolve(recipe, cache)
-        wanted += (streams := [one.stream for one in inputs])
-        if settings.cue_free_share:
-            wanted += [in_view(cache, stream, View.CUE_FREE) for stream in streams if stream.view == View.TEXT]
-        if start:
-            tunings, read_pictures = tunings | start.run.tunings(), read_pictures or start.record.reads_ocr
-    if not isinstance(cache, Corpora):
-        return add_streams(cache, wanted, device, executor, tunings, read_pictures)
-    members = []
-    for member in cache.members:
-        own = [in_cache(member, stream) for stream in wanted if not can_do_without(member, stream)]
-        members.append(add_streams(member, own, device, executor, tunings, read_pictures))
-    return joined(members)
+    def fit(
+        self,
+        seed: int,
+        device: torch.device,
+        memory: int | None = None,
+        run: Run | None = None,
+        posts: LoadedPosts | None = None,
+    ) -> Fitted:
+        """With a `run`, training keeps its checkpoint there."""
+        examples = (posts or LoadedPosts()).of(self, device, memory)
+        with reproducibly(seed, device):
+            return self._fit(self.new_model(device), examples, seed, run)
 
-
-def resolve(recipe: Recipe, cache: Cache) -> tuple[Settings, list[Input], Start | None]:
-    """The settings and inputs that `recipe` has on this cache, which may as yet lack some of their streams."""
-    train = [post for post in cache.dataset.posts if post.split == "train"]
-    share = sum(post.label for post in train) / len(train) if train else 0.5
-    settings = recipe.settings(cache.dataset.name, len(train) or 1, share, has_picture_words(cache))
-    if not recipe.start:
-        return settings, head_inputs(cache, recipe.head.type.roles, recipe.roles, settings), None
-    start = Start(recipe.start)
-    inputs = start.inputs(cache, recipe.roles, recipe.overrides)
-    roles = {one.role for one in inputs}
-    return replace(settings, context="context" in roles, ocr="ocr" in roles), inputs, start
-
-
-def check_splits(cache: Cache, both_classes: bool) -> None:
-    for split in LEARNT_FROM:
-        labels = {cache.dataset.posts[row].label for row in split_rows(cache, split)}
-        if both_classes and len(labels) < 2:
-            raise InputError(
-                f"The {split} posts of {cache.path} all have the same label. "
-                "Training needs sarcastic and other posts in both train and valid. "
-                "`sarc label` finds more, and `sarc train --from ready` does without."
-            )
-
-
-def make_plan(recipe: Recipe, cache: Cache) -> Plan:
-    """Refuses a cache on which `recipe` cannot work."""
-    check_splits(cache, both_classes=not recipe.start)
-    settings, inputs, start = resolve(recipe, cache)
-    cache = without_leaks(start.with_fair_validation(cache) if start else cache)
-    # Where the threshold comes from the feed, the unlabelled posts shape the run too.
-    digest = posts_digest(cache, inputs, (*LEARNT_FROM, UNLABELLED) if start or cache.picked("valid") else LEARNT_FROM)
-    dataset = cache.dataset
-    if not start and len({dataset.posts[row].label for row in dataset.rows("valid")}) < 2:
-        raise InputError(
-            f"The validation posts of {cache.path} repeat its training posts, and those that do not lack a class. "
-            "Let sarc split them: run `sarc extract` on their file again, with --column split=."
-        )
-    record = RunRecord(
-        head=recipe.head.name,
-        head_code=recipe.head.code,
-        preset=recipe.preset,
-        overrides=dict(recipe.overrides),
-        settings=asdict(settings),
-        seed=0,
-        inputs=inputs,
-        dataset=dataset.name,
-        text_convention=convention_of(dataset.name, (post.words() for post in dataset.posts if post.split == "train")),
-        posts_digest=digest,
-        counts={split: count for split, count in dataset.counts().items() if split in LEARNT_FROM},
-        limit=dataset.limit,
-        skipped=dataset.skipped_in(*LEARNT_FROM),
-        provenance={},
-        chosen=len(cache.picked("valid")),
-    )
-    return Plan(recipe, cache, settings, start.passed_on(record, cache) if start else record, start)
+    def _fit(self, model: Model, examples: Sequence[Examples], seed: int, run: Run | None) -> Fitted:
+        (train, valid), trainer = examples, Trainer(model, self.settings, seed)
+        # Before, to fail early; and after, since fresh weights of zero hide a leak.
+        if self.record.head_code:
+            check_head(model, valid)
+        trainer.fit(train, valid, run)
+        if self.record.head_code:
+            check_head(model, valid)
+        threshold = _fit_to_feed(self, model) if self.record.chosen else None
+        predictions = predict(model, valid)
+        if threshold is None:
+            threshold = own_threshold(self.settings.rare_class, predictions.labels, predictions.probabilities)
+        return Fitted(model, threshold, predictions, trainer.history, trainer.best_epoch)
 
 
 def posts_digest(cache: Cache, inputs: Sequence[Input], splits: tuple[str, ...]) -> str:
@@ -156,3 +140,54 @@ def predictions_path(inputs: Sequence[Input], cache: Cache, split: str) -> Path:
     """Within a run's folder. Named by the posts too, so that two caches of one name do not overwrite each other's."""
     digest = posts_digest(cache, inputs, (split,))
     return Path("predictions") / f"{cache.dataset.name}-{split}-{digest[:8]}.jsonl"
+
+
+def _fit_to_feed(plan: Plan, model: Model) -> float:
+    """The threshold that flags the feed's share of sarcastic posts. A calibration is moved to that share too.
+
+    Far more of the posts that `sarc label` picks are sarcastic, so the share comes from those that it drew at
+    random, or else from the file's own labels.
+    """
+    cache = plan.cache
+    (feed,) = load_examples(cache, plan.record.inputs, [feed_rows(cache)], model.calibration.device)
+    logits = score(model, feed).logits
+    labelled = [post for post in cache.dataset.posts if post.split in LEARNT_FROM and not post.picked]
+    labels = [post.label for post in labelled if post.drawn == RANDOM] or [post.label for post in labelled]
+    guess = float(model.probabilities(logits).mean().clamp(0.01, 0.99))
+    share = (sum(labels) + guess) / (len(labels) + 1)  # The model's own guess counts as one post.
+    if plan.settings.calibrate:
+        scaled = logits.double().numpy() * float(model.calibration[0])
+        model.calibration[1] = brentq(
+            lambda bias: expit(scaled + bias).mean() - share, -40 - scaled.max(), 40 - scaled.min()
+        )
+    return matching_threshold(np.full(len(feed), share), model.probabilities(logits).numpy())
+
+
+def check_head(model: Model, examples: Examples) -> None:
+    """Try a user's head on a few posts, so that a leak never reaches a table."""
+    rows = np.unique(np.linspace(0, len(examples) - 1, 8).astype(int))
+    model.eval()
+    with torch.no_grad():
+        together = _logits(model, examples, rows)
+        alone = torch.cat([_logits(model, examples, rows[[number]]) for number in range(len(rows))])
+    tolerance = 1e-2 if together.is_cuda else 1e-4  # cuDNN rounds to TF32.
+    if not torch.allclose(together, alone, rtol=tolerance, atol=tolerance):
+        raise InputError(
+            f"{type(model.head).__name__} scores a post differently alone and in a batch (by up to "
+            f"{(together - alone).abs().max():.2g}), which leaks labels from sorted test files. Look for "
+            "attention over 2-D tensors or without batch_first, batch statistics, and unmasked padding."
+        )
+
+
+def _logits(model: Model, examples: Examples, rows: np.ndarray) -> Tensor:
+    output = model(examples.take(rows))
+    if not (
+        isinstance(output, Output)
+        and output.fused.dim() == 2
+        and all(values.shape == rows.shape for values in (output.logits, *output.extras.values()))
+    ):
+        raise InputError(
+            f"{type(model.head).__name__}.forward must return Output(logits, fused, extras): logits and each "
+            "extra of shape [posts], also for one post, and fused of shape [posts, width]."
+        )
+    return output.logits

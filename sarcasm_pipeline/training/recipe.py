@@ -1,20 +1,32 @@
-"""What to train: a head, a preset, and the user's changes to it."""
+"""What to train: a head, a preset and the user's changes to it; and what that comes to on a cache."""
 
 import functools
 import math
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
+from sarcasm_pipeline.core.benchmarks import convention_of
 from sarcasm_pipeline.core.errors import InputError, unknown
+from sarcasm_pipeline.core.posts import UNLABELLED
+from sarcasm_pipeline.core.streams import Stream
+from sarcasm_pipeline.core.views import View
+from sarcasm_pipeline.extraction.extract import add_streams
 from sarcasm_pipeline.heads.base import text_role
-from sarcasm_pipeline.heads.registry import CORRECTION, HeadKind, find_head
+from sarcasm_pipeline.heads.registry import HeadKind, find_head
 from sarcasm_pipeline.heads.settings import ROBUST, TUNING, NamedSettings, Settings
+from sarcasm_pipeline.runs.folder import Run
+from sarcasm_pipeline.runs.record import Input, RunRecord
+from sarcasm_pipeline.store.index import Cache
+from sarcasm_pipeline.training.corpora import Corpora, can_do_without, joined, without_leaks
+from sarcasm_pipeline.training.examples import split_rows
+from sarcasm_pipeline.training.plan import LEARNT_FROM, Plan, posts_digest
+from sarcasm_pipeline.training.roles import has_picture_words, head_inputs, in_cache, in_view
+from sarcasm_pipeline.workers.executor import Executor
 
 _MOST_EPOCHS = 100
-_WARM = "warm"  # The preset of a recipe that has a start
 RARE_SHARE = 0.4  # A class with a smaller share of the training posts is rare.
 
 
@@ -26,15 +38,11 @@ class Recipe:
     preset: str = "fast"
     overrides: Mapping[str, Any] = field(default_factory=dict)
     roles: Mapping[str, str] = field(default_factory=dict)  # Role → encoder, where the user has chosen.
-    start: Path | None = None  # The run whose scores the head corrects
+
+    needs_both_classes: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         head = self.head.type
-        if self.start and ((self.head, self.preset) != (CORRECTION, _WARM) or {*self.overrides} - {"context", "ocr"}):
-            raise InputError(
-                "--from adds a linear correction to that model's score, and solves for it without epochs. Leave out "
-                "--head, --preset, --epochs and every setting but context and ocr; or leave out --from."
-            )
         if self.preset not in self._presets:
             raise unknown(f"preset for {self.head.name}:", self.preset, self._presets)
         for role in self.roles:
@@ -64,19 +72,73 @@ class Recipe:
         """
         # A head without the role `image` reads those words as part of the text, which then has no cue-free form.
         ocr = ocr and ("image" in self.head.type.roles or not self._settings("", {}).cue_free_share)
-        settings = self._settings(
-            dataset,
-            {
-                "rare_class": not RARE_SHARE <= sarcastic <= 1 - RARE_SHARE,
-                "ocr": ocr,
-            },
-        )
+        settings = self._settings(dataset, {"rare_class": not RARE_SHARE <= sarcastic <= 1 - RARE_SHARE, "ocr": ocr})
         steps = math.ceil(training_posts / settings.batch_size)
         epochs = min(math.ceil(settings.min_steps / steps), _MOST_EPOCHS)
         if epochs <= settings.epochs or "epochs" in self.overrides:
             return settings
         patience = self.overrides.get("patience", math.ceil(settings.patience * epochs / settings.epochs))
         return replace(settings, epochs=epochs, patience=patience)
+
+    @property
+    def builds_on(self) -> list[Run]:
+        """Finished runs whose outputs are among its inputs. It needs their encoders, and knows their posts."""
+        return []
+
+    def resolve(self, cache: Cache) -> tuple[Settings, list[Input]]:
+        """Its settings and inputs on this cache, which may as yet lack some of their streams."""
+        settings = self._settings_on(cache)
+        return settings, head_inputs(cache, self.head.type.roles, self.roles, settings)
+
+    def streams(self, cache: Cache) -> list[Stream]:
+        """All that training reads of this cache."""
+        settings, inputs = self.resolve(cache)
+        streams = [one.stream for one in inputs]
+        texts = [stream for stream in streams if stream.view == View.TEXT and settings.cue_free_share]
+        return [*streams, *(in_view(cache, stream, View.CUE_FREE) for stream in texts)]
+
+    def plan(self, cache: Cache) -> Plan:
+        """Refuses a cache on which it cannot work."""
+        check_splits(cache, self.needs_both_classes)
+        (settings, inputs), cache = self.resolve(cache), without_leaks(cache)
+        if len({cache.dataset.posts[row].label for row in cache.dataset.rows("valid")}) < 2:
+            raise InputError(
+                f"The validation posts of {cache.path} repeat its training posts, and those that do not lack a class. "
+                "Let sarc split them: run `sarc extract` on their file again, with --column split=."
+            )
+        record = self._record(cache, settings, inputs, threshold_from_feed=bool(cache.picked("valid")))
+        return Plan(self.head, cache, settings, record)
+
+    def to_json(self, runs: Path) -> dict[str, Any]:
+        """As `latest.json` keeps it in the folder `runs`."""
+        head = {"head": self.head.name, "head_code": self.head.code}
+        return {**head, "preset": self.preset, "overrides": self.overrides, "roles": self.roles}
+
+    def _record(self, cache: Cache, settings: Settings, inputs: list[Input], threshold_from_feed: bool) -> RunRecord:
+        """Where the threshold comes from the feed, the unlabelled posts shape the run too."""
+        dataset, splits = cache.dataset, (*LEARNT_FROM, UNLABELLED) if threshold_from_feed else LEARNT_FROM
+        return RunRecord(
+            head=self.head.name,
+            head_code=self.head.code,
+            preset=self.preset,
+            overrides=dict(self.overrides),
+            settings=asdict(settings),
+            seed=0,
+            inputs=inputs,
+            dataset=dataset.name,
+            text_convention=convention_of(dataset.name, (one.words() for one in dataset.posts if one.split == "train")),
+            posts_digest=posts_digest(cache, inputs, splits),
+            counts={split: count for split, count in dataset.counts().items() if split in LEARNT_FROM},
+            limit=dataset.limit,
+            skipped=dataset.skipped_in(*LEARNT_FROM),
+            provenance={},
+            chosen=len(cache.picked("valid")),
+        )
+
+    def _settings_on(self, cache: Cache) -> Settings:
+        train = [post for post in cache.dataset.posts if post.split == "train"]
+        share = sum(post.label for post in train) / len(train) if train else 0.5
+        return self.settings(cache.dataset.name, len(train) or 1, share, has_picture_words(cache))
 
     @property
     def _presets(self) -> NamedSettings:
@@ -101,10 +163,6 @@ class Choices:
     def recipe(self, head: str) -> Recipe:
         return self.recipes([head])[0]
 
-    def recipe_from(self, start: Path, head: str | None = None) -> Recipe:
-        kind = CORRECTION if head in (None, CORRECTION.name) else find_head(head or "")
-        return Recipe(kind, _WARM if self.preset in (None, "fast") else self.preset, self.overrides, self.roles, start)
-
     def recipes(self, heads: Sequence[str]) -> list[Recipe]:
         """Each is NAME, or has a preset and settings of its own: NAME@PRESET,KEY=VALUE, with either left out.
 
@@ -125,6 +183,41 @@ class Choices:
             if recipe not in recipes:
                 recipes.append(recipe)
         return recipes
+
+
+def check_splits(cache: Cache, both_classes: bool) -> None:
+    for split in LEARNT_FROM:
+        labels = {cache.dataset.posts[row].label for row in split_rows(cache, split)}
+        if both_classes and len(labels) < 2:
+            raise InputError(
+                f"The {split} posts of {cache.path} all have the same label. "
+                "Training needs sarcastic and other posts in both train and valid. "
+                "`sarc label` finds more, and `sarc train --from ready` does without."
+            )
+
+
+def with_features(
+    cache: Cache,
+    recipes: Sequence[Recipe],
+    device: str | None = None,
+    executor: Executor | None = None,
+    streams: Iterable[Stream] | None = None,
+) -> Cache:
+    """The cache with all that `recipes` train on, or with these of their `streams`. What it lacks is extracted.
+
+    This is the only step of training that writes a cache. Of `prospective` corpora, it gives the joined ones.
+    """
+    wanted = [stream for recipe in recipes for stream in recipe.streams(cache)] if streams is None else list(streams)
+    runs = [run for recipe in recipes for run in recipe.builds_on]
+    tunings = {digest: path for run in runs for digest, path in run.tunings().items()}
+    read_pictures = any(run.record().reads_ocr for run in runs)
+    if not isinstance(cache, Corpora):
+        return add_streams(cache, wanted, device, executor, tunings, read_pictures)
+    members = []
+    for member in cache.members:
+        own = [in_cache(member, stream) for stream in wanted if not can_do_without(member, stream)]
+        members.append(add_streams(member, own, device, executor, tunings, read_pictures))
+    return joined(members)
 
 
 def _preset_and_settings(suffix: str) -> tuple[str | None, dict[str, str]]:

@@ -201,7 +201,7 @@ def _plainly_pooled(stream: Stream) -> bool:
 
 
 def same_model(stream: Stream, other: Stream) -> bool:
-    """Also under other preprocessing, as `eval` adds it for an older run."""
+    """Also under other preprocessing, as `eval` adds it for another cache's run."""
     return other.interchangeable(replace(stream, fingerprint=stream.fingerprint.prepared_as(other.fingerprint)))
 
 

@@ -4,11 +4,13 @@ logit = trust · (the start's logit − its mean) + level + weights · features.
 labels move the model little, and many outweigh the start. The optimum is unique, and needs no epochs or seed.
 """
 
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -18,24 +20,29 @@ from scipy.special import expit
 from sarcasm_pipeline.core.benchmarks import convention_of
 from sarcasm_pipeline.core.duplicates import Duplicates
 from sarcasm_pipeline.core.errors import DamagedError, InputError
+from sarcasm_pipeline.core.files import relative_path
 from sarcasm_pipeline.core.language import mostly_foreign
 from sarcasm_pipeline.core.streams import Stream
 from sarcasm_pipeline.core.views import View
-from sarcasm_pipeline.extraction.extract import add_streams
 from sarcasm_pipeline.extraction.source import extract_command
 from sarcasm_pipeline.heads.baselines import Correction
 from sarcasm_pipeline.heads.model import Model, load_model
+from sarcasm_pipeline.heads.registry import HeadKind
 from sarcasm_pipeline.heads.settings import Settings
-from sarcasm_pipeline.metrics import matching_threshold
+from sarcasm_pipeline.metrics import matching_threshold, measure
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.locate import READY
 from sarcasm_pipeline.runs.record import Input, RunRecord, StartRecord
 from sarcasm_pipeline.runs.seen import Seen
 from sarcasm_pipeline.store.index import Cache
-from sarcasm_pipeline.training.examples import Examples, feed_rows, load_examples
-from sarcasm_pipeline.training.leaks import known_posts
-from sarcasm_pipeline.training.roles import assign_roles, extra_input, has_picture_words, in_cache, sides_of
+from sarcasm_pipeline.training.corpora import without_leaks
+from sarcasm_pipeline.training.examples import Examples, feed_rows, load_examples, predict, score
+from sarcasm_pipeline.training.loop import log_loss
+from sarcasm_pipeline.training.plan import Fitted, Plan
+from sarcasm_pipeline.training.recipe import Choices, Recipe, check_splits
+from sarcasm_pipeline.training.roles import assign_roles, extra_input, in_cache, same_inputs, sides_of
 
+_HEAD, _PRESET = HeadKind("linear", Correction), "warm"  # No name gives that head, and so only a start has it.
 # Means and standard deviations, in log-odds
 _TRUST = 0.75, 0.2  # A model is too sure of itself on posts of a new kind.
 _LEVEL = -2.0, 2.0  # Sarcasm is mostly rare.
@@ -44,36 +51,80 @@ _FLATTENING = 0.25
 _AT_ONCE = 1024
 
 
-class Start:
-    """A run to start from."""
+@dataclass(frozen=True)
+class Start(Recipe):
+    """The recipe that corrects `run`. The rest of training takes it for any other."""
 
-    def __init__(self, path: Path) -> None:
-        self.run = Run(path)
-        self.record = record = self.run.record()
-        if record.head_code:
+    run: Run = field(kw_only=True)
+
+    needs_both_classes = False
+
+    @classmethod
+    def at(cls, path: Path, choices: Choices | None = None, head: str | None = None) -> Self:
+        choices = choices or Choices()
+        if head not in (None, _HEAD.name) or choices.preset not in (None, "fast", _PRESET):
+            raise _no_settings()
+        return cls(_HEAD, _PRESET, choices.overrides, choices.roles, run=Run(path))
+
+    def __post_init__(self) -> None:
+        if {*self.overrides} - {"context", "ocr"}:
+            raise _no_settings()
+        if self.record.head_code:
             raise InputError(
-                f"{path} has a head from a Python file, which a run cannot carry along. Start from another."
+                f"{self.run.path} has a head from a Python file, which a run cannot carry along. Start from another."
             )
-        self.name = "ready" if path.resolve() == READY else path.resolve().name
-        self.weights_sha256 = self.run.outcome().weights_sha256
+        super().__post_init__()
 
-    def passed_on(self, new: RunRecord, cache: Cache) -> RunRecord:
-        """A run that starts from it holds it, and reads a new post as it does."""
-        own, inputs = self.record, len(self.record.served_inputs)
-        start = StartRecord(self.name, self.weights_sha256, own.head, own.settings, inputs, own.start, own.forgot_posts)
+    @cached_property
+    def record(self) -> RunRecord:
+        return self.run.record()
+
+    @property
+    def name(self) -> str:
+        return "ready" if (path := self.run.path.resolve()) == READY else path.name
+
+    @property
+    def builds_on(self) -> list[Run]:
+        return [self.run]
+
+    def resolve(self, cache: Cache) -> tuple[Settings, list[Input]]:
+        """The start's inputs, then those that the cache adds: for each side, and for context and pictures' words."""
+        inputs, settings = self.own_inputs(cache), self._settings_on(cache)
+        for side in dict.fromkeys([*sides_of(cache), *self.roles]):
+            (added,) = assign_roles(cache, [side], self.roles, tokens=False)
+            if not any(added.stream.interchangeable(one.stream) for one in inputs):
+                inputs.append(replace(added, role=f"aux_{side}") if any(one.role == side for one in inputs) else added)
+        if settings.context and not any(one.stream.view == View.CONTEXT for one in inputs):
+            inputs.append(extra_input(cache, inputs, View.CONTEXT))
+        if settings.ocr and not any(one.stream.view.reads_ocr for one in inputs):
+            inputs.append(extra_input(cache, inputs, View.OCR))
+        roles = {one.role for one in inputs}
+        return replace(settings, context="context" in roles, ocr="ocr" in roles), inputs
+
+    def plan(self, cache: Cache) -> Plan:
+        """The new run holds the start, and reads a new post as that does."""
+        check_splits(cache, self.needs_both_classes)
+        (settings, inputs), own = self.resolve(cache), self.record
+        cache = without_leaks(self._with_fair_validation(cache))
+        weights, count = self.run.outcome().weights_sha256, len(own.served_inputs)
         english = own.language == "en" and not mostly_foreign([post.text or post.ocr for post in cache.dataset.posts])
-        language = "en" if english else None
-        return replace(new, start=start, language=language, whole_posts=own.whole_posts, has_scene=own.has_scene)
+        record = replace(
+            self._record(cache, settings, inputs, threshold_from_feed=True),
+            start=StartRecord(self.name, weights, own.head, own.settings, count, own.start, own.forgot_posts),
+            language="en" if english else None,
+            whole_posts=own.whole_posts,
+            has_scene=own.has_scene,
+        )
+        return _CorrectionPlan(self.head, cache, settings, record, self)
+
+    def to_json(self, runs: Path) -> dict[str, Any]:
+        place = "" if self.run.path == READY else relative_path(self.run.path.resolve(), runs)
+        return {**super().to_json(runs), "start": place}
 
     def seen(self, cache: Cache) -> Seen | None:
         with suppress(DamagedError):  # A model scores without that file.
-            return known_posts(self.run, cache)
+            return self.run.seen(cache)
         return None
-
-    def with_features(self, cache: Cache, device: str | None) -> Cache:
-        """The cache with all that it reads of a new post: its encoders' streams, and the words in the pictures."""
-        streams = [one.stream for one in self.own_inputs(cache)]
-        return add_streams(cache, streams, device, tunings=self.run.tunings(), read_pictures=self.record.reads_ocr)
 
     def own_inputs(self, cache: Cache) -> list[Input]:
         """What it reads of these posts. The cache may as yet lack the streams."""
@@ -84,22 +135,18 @@ class Start:
         wanted = (replace(one.stream, view=one.stream.view.under(convention)) for one in inputs)
         return [replace(one, stream=self._in(cache, stream)) for one, stream in zip(inputs, wanted, strict=True)]
 
-    def inputs(
-        self, cache: Cache, roles: Mapping[str, str] | None = None, settings: Mapping[str, Any] | None = None
-    ) -> list[Input]:
-        """Its own, and then those that the cache adds: one for each side, and for the words in pictures or context."""
-        inputs, roles, settings = self.own_inputs(cache), roles or {}, settings or {}
-        for side in dict.fromkeys([*sides_of(cache), *roles]):
-            (added,) = assign_roles(cache, [side], roles, tokens=False)
-            if not any(added.stream.interchangeable(one.stream) for one in inputs):
-                inputs.append(replace(added, role=f"aux_{side}") if any(one.role == side for one in inputs) else added)
-        for view in (View.CONTEXT, View.OCR):
-            read = any(one.stream.view.reads_ocr if view.reads_ocr else one.stream.view == view for one in inputs)
-            if not read and settings.get(view.value, view == View.OCR and has_picture_words(cache)):
-                inputs.append(extra_input(cache, inputs, view))
-        return inputs
+    def own_logits(self, cache: Cache, rows: np.ndarray, device: torch.device, memory: int | None) -> np.ndarray:
+        """Of the start as it is."""
+        (posts,) = load_examples(cache, self.own_inputs(cache), [rows], device, memory)
+        return score(load_model(self.run, device), posts).logits.numpy()
 
-    def with_fair_validation(self, cache: Cache) -> Cache:
+    def model(self, inputs: Sequence[Input], device: torch.device) -> Model:
+        """As yet without a correction."""
+        settings = Settings.of(Correction.presets[_PRESET])
+        with torch.random.fork_rng(devices=[]):
+            return Model(Correction, inputs, settings, start=load_model(self.run, device)).to(device).eval()
+
+    def _with_fair_validation(self, cache: Cache) -> Cache:
         """Picked posts can validate nothing, nor can those that it has learnt. So they become training posts."""
         rows, posts = cache.dataset.rows("valid"), list(cache.dataset.posts)
         valid, unfair = [posts[row] for row in rows], np.array([posts[row].picked for row in rows], dtype=bool)
@@ -111,11 +158,6 @@ class Start:
         for row in np.array(rows)[np.isin(family, family[unfair])].tolist():
             posts[row] = replace(posts[row], split="train")
         return replace(cache, dataset=replace(cache.dataset, posts=posts))
-
-    def model(self, inputs: Sequence[Input], device: torch.device) -> Model:
-        settings = Settings.of(Correction.presets["warm"])
-        with torch.random.fork_rng(devices=[]):
-            return Model(Correction, inputs, settings, start=load_model(self.run, device)).to(device).eval()
 
     def _in(self, cache: Cache, wanted: Stream) -> Stream:
         if (stream := in_cache(cache, wanted)) in cache.streams:
@@ -129,6 +171,44 @@ class Start:
                 "Start from another model, such as `ready`."
             )
         return stream
+
+
+@dataclass(frozen=True, eq=False)
+class _CorrectionPlan(Plan):
+    start: Start
+
+    @cached_property
+    def seen(self) -> Seen:
+        earlier = self.start.seen(self.cache)
+        return super().seen.with_earlier(earlier) if earlier else super().seen
+
+    def streams_to_score(self, cache: Cache, split: str) -> list[Stream]:
+        """A start brings its own encoders to any cache."""
+        own = self.start.own_inputs(cache)
+        added = same_inputs(cache, replace(self.record, inputs=self.record.inputs[len(own) :]), split)
+        return [one.stream for one in (*own, *added)]
+
+    def new_model(self, device: torch.device) -> Model:
+        return self.start.model(self.record.inputs, device)
+
+    def _fit(self, model: Model, examples: Sequence[Examples], seed: int, run: Run | None) -> Fitted:
+        """Its history has the form of one epoch."""
+        (train, *valid), started = examples, time.perf_counter()
+        corrector = Corrector(model, self.cache, self.record.inputs)
+        threshold = corrector.fit(train, np.arange(len(train)), corrector.start_logits(train), train.labels)
+        if run:  # So that it predicts on its own
+            self.start.run.copy_parts(run)
+        if not valid:
+            return Fitted(model, threshold, None, [], 1)
+        learnt, predictions = predict(model, train), predict(model, *valid)
+        epoch = {
+            "epoch": 1,
+            "loss": log_loss(learnt.labels, learnt.probabilities),
+            "valid_loss": log_loss(predictions.labels, predictions.probabilities),
+            "valid": measure(predictions.labels, predictions.probabilities, threshold),
+            "seconds": round(time.perf_counter() - started, 3),
+        }
+        return Fitted(model, threshold, predictions, [epoch], 1)
 
 
 class Corrector:
@@ -201,6 +281,13 @@ class Corrector:
             for turn, of in zip(self._whitenings, np.split(terms[2:], self._edges), strict=True)
         )
         return _TRUST[0] + _TRUST[1] * terms[0], _LEVEL[0] + _LEVEL[1] * terms[1], np.concatenate(list(own))
+
+
+def _no_settings() -> InputError:
+    return InputError(
+        "--from adds a linear correction to that model's score, and solves for it without epochs. Leave out "
+        "--head, --preset, --epochs and every setting but context and ocr; or leave out --from."
+    )
 
 
 def _whitening(features: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """`sarc train`, from the caches to a finished run. What is there already is reused or resumed.
 
-The steps, each in a module of its own: the `corpora` are checked and joined, the user's choices give a `recipe`, the
-`plan` adds the features that are lacking, `choosing` picks a head if none is named, and `fitting` gives the model.
+The steps, each in a module of its own: the `corpora` are checked and joined, the user's flags give a `recipe` or else
+`choosing` picks one, extraction adds the features that it lacks, and its `plan` for these posts fits the model.
 """
 
 import functools
@@ -23,18 +23,17 @@ from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.version import VERSION
 from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.core.wording import describe
-from sarcasm_pipeline.heads.registry import CORRECTION, HEADS, stored_head
+from sarcasm_pipeline.heads.registry import HEADS, stored_head
 from sarcasm_pipeline.metrics import measure
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.locate import READY, latest_request, locate_run, place_run, remember_request
 from sarcasm_pipeline.runs.predictions import write_predictions
 from sarcasm_pipeline.store.index import Cache, read_cache
 from sarcasm_pipeline.store.upkeep import leased_cache
-from sarcasm_pipeline.training.choosing import ADAPTED, AS_IT_IS, ChosenHead, candidates, choose_head, why_not_ready
+from sarcasm_pipeline.training.choosing import AS_IT_IS, ChosenHead, candidates, choose
 from sarcasm_pipeline.training.corpora import check_cache, prospective
-from sarcasm_pipeline.training.fitting import Fitted, LoadedPosts, fit_model
-from sarcasm_pipeline.training.plan import Plan, check_splits, make_plan, resolve, with_features
-from sarcasm_pipeline.training.recipe import Choices, Recipe
+from sarcasm_pipeline.training.plan import Fitted, LoadedPosts, Plan
+from sarcasm_pipeline.training.recipe import Choices, Recipe, check_splits, with_features
 from sarcasm_pipeline.training.roles import assign_roles
 from sarcasm_pipeline.training.start import Start
 
@@ -74,27 +73,27 @@ def train(
         raise InputError("Give one cache or more.")
     if start and paths[1:]:
         raise InputError("--from adapts a model to one --cache. To learn from several, leave it out.")
-    device = head_device(workspace.device)
+    head_device(workspace.device)  # A typo fails before anything is read.
     recipe, choice = _named_recipe(choices, None if head == "auto" else head, start, out)
     with ExitStack() as leases:
         members = [leases.enter_context(leased_cache(path)) for path in paths]
         offered = prospective(members)
-        check_splits(offered, both_classes=bool(recipe and not start))
+        check_splits(offered, both_classes=bool(recipe and recipe.needs_both_classes))
         warnings = [warning for member in members for warning in check_cache(member)]
-        recipes, untried = _recipes(recipe, choices, offered, members), ""
-        if recipe is None:
-            offered, recipes, untried = _with_ready(offered, recipes, choices, len(members), workspace.device)
-        cache = with_features(offered, recipes, workspace.device)
-        if recipe is None:
-            choice = replace(choose_head(recipes, cache, device, workspace.memory), without_ready=untried)
-            if choice.head == AS_IT_IS:
-                note(f"Warning: {_MAY_KNOW}")
-                return replace(_copy_ready(out, workspace.runs), warnings=[*warnings, _MAY_KNOW], choice=choice)
-            recipe = recipes[0] if choice.head == ADAPTED else choices.recipe(choice.head)
-        trained = train_run(make_plan(recipe, cache), seed, workspace, out)
+        recipes = _recipes(recipe, choices, offered, members)
+        if recipe:
+            cache = with_features(offered, recipes, workspace.device)
+        else:
+            choice, recipe, cache = choose(recipes, choices, offered, workspace.device, workspace.memory)
+        if as_it_is := bool(choice and choice.head == AS_IT_IS):
+            note(f"Warning: {_MAY_KNOW}")
+            trained, warnings = _copy_ready(out, workspace.runs), [*warnings, _MAY_KNOW]
+        else:
+            trained = train_run(recipe.plan(cache), seed, workspace, out)
     if any(stream.view == View.CONTEXT for stream in cache.streams) and "context" not in recipe.overrides:
         note("The posts' context has seldom helped, and is read only with --set context=true.")
-    _remember(recipe, seed, trained.run, workspace.runs)
+    request = {**recipe.to_json(workspace.runs), "seed": seed, "as_it_is": as_it_is}
+    remember_request(workspace.runs, trained.run, request)
     return replace(trained, warnings=warnings, choice=choice)
 
 
@@ -105,16 +104,11 @@ def train_run(
     run = Run(out) if out else place_run(workspace.runs, record)
     record = replace(record, cache=relative_path(plan.cache.path.resolve(), run.path), provenance=_provenance(device))
     with run.claim(record) as held:
-        if held.outcome and run.weights()["calibration"][0] < 0:
-            raise InputError(
-                f"{run.path} is this run, but an earlier release calibrated it in reverse. Delete it, or give --out a "
-                "new folder."
-            )
         if held.outcome:
             note(f"Reusing {record.title}: {run.path}")
         else:
             note(f"{'Resuming' if run.has_checkpoint() else 'Training'} {record.title}, on {device}: {run.path}")
-            _write(run, plan, fit_model(plan, seed, device, workspace.memory, run, posts))
+            _write(run, plan, plan.fit(seed, device, workspace.memory, run, posts))
     return Trained(run, reused=held.outcome is not None)
 
 
@@ -125,24 +119,33 @@ def recipes_to_compare(heads: Sequence[str], choices: Choices, workspace: Worksp
     if (latest := latest_request(workspace.runs)) is None:
         note(f"{workspace.runs} has no latest run, so the head is mmmoe.")
         return [choices.recipe("mmmoe")], 0
-    head = CORRECTION if "start" in latest else stored_head(latest["head"], latest["head_code"])
     # Overrides of one preset mean little in another.
     inherited = latest["overrides"] if choices.preset in (None, latest["preset"]) else {}
-    roles = {**latest["roles"], **choices.roles}
-    start = (workspace.runs / latest["start"] if latest["start"] else READY) if "start" in latest else None
-    recipe = Recipe(head, choices.preset or latest["preset"], inherited, roles, start)
+    preset, roles = choices.preset or latest["preset"], {**latest["roles"], **choices.roles}
+    recipe: Recipe
+    if (start := latest.get("start")) is None:
+        recipe = Recipe(stored_head(latest["head"], latest["head_code"]), preset, inherited, roles)
+    else:
+        recipe = Start.at(workspace.runs / start if start else READY, Choices(preset, inherited, roles))
     if recipe.preset == latest["preset"]:
         recipe = _with_inputs_of(Run(workspace.runs / latest["run"]), recipe)
     recipe = recipe.changed(choices.overrides)
-    note(f"Following the latest run: {describe(head.name, recipe.preset, recipe.overrides)}, seed {latest['seed']}.")
+    title = describe(recipe.head.name, recipe.preset, recipe.overrides)
+    note(f"Following the latest run: {title}, seed {latest['seed']}.")
     return [recipe], latest["seed"]
+
+
+def kept_as_it_is(runs: Path) -> Path | None:
+    """The copy of the ready model, if that is what the latest `train` kept."""
+    latest = latest_request(runs)
+    return runs / latest["run"] if latest and latest.get("as_it_is") else None
 
 
 def _with_inputs_of(run: Run, recipe: Recipe) -> Recipe:
     """The recipe that gives `run`, even if its cache has since gained the words in its pictures."""
     with suppress(SarcError):  # The run or its cache may be gone.
         record = run.record()
-        settings, _, _ = resolve(recipe, read_cache(run.path / (record.cache or "")))
+        settings, _ = recipe.resolve(read_cache(run.path / (record.cache or "")))
         own = {name: record.settings[name] for name in ("ocr", "context")}
         return recipe.changed({name: value for name, value in own.items() if value != getattr(settings, name)})
     return recipe
@@ -153,10 +156,10 @@ def _named_recipe(
 ) -> tuple[Recipe | None, ChosenHead | None]:
     """None if the head is yet to be chosen. It comes first, so that a typo fails before any cache is read."""
     if start:
-        return choices.recipe_from(locate_run(start), head), None
+        return Start.at(locate_run(start), choices, head), None
     if head:
         return choices.recipe(head), None
-    if out and Run(out).exists() and (own := Run(out).record()).head in HEADS and not (own.start or own.packed):
+    if out and Run(out).exists() and (own := Run(out).record()).head in HEADS and own.from_scratch and not own.packed:
         return choices.recipe(own.head), ChosenHead(own.head, f"{out} was started with it")
     return None, None
 
@@ -168,7 +171,7 @@ def _recipes(named: Recipe | None, choices: Choices, offered: Cache, members: Se
             assign_roles(member, named.head.type.roles, named.roles, False, named.overrides.get("tune_blocks", 0))
     try:
         if named and members[1:]:
-            resolve(named, offered)
+            named.resolve(offered)
         return [named] if named else candidates(choices, offered)
     except InputError as error:
         if not members[1:]:
@@ -177,26 +180,6 @@ def _recipes(named: Recipe | None, choices: Choices, offered: Cache, members: Se
         raise InputError(
             f"{error}\nOnly the streams that every cache has count. They have:\n{listing(lines)}"
         ) from error
-
-
-def _with_ready(
-    cache: Cache, recipes: list[Recipe], choices: Choices, corpora: int, device: str | None
-) -> tuple[Cache, list[Recipe], str]:
-    """The cache with the ready model's features, and first the recipe that adapts it; or else why not."""
-    if not (untried := why_not_ready(Start(READY), choices, cache, corpora)):
-        note("The ready model is tried too, as it is and adapted. --head NAME does without it.")
-        try:
-            cache = with_features(cache, [adapted := choices.recipe_from(READY)], device)
-        except SarcError as error:  # Without a network, or in a read-only folder, the heads can still be compared.
-            note(f"Warning: {error}")
-            untried = "its features could not be added to the cache"
-    try:
-        check_splits(cache, both_classes=True)
-    except InputError:
-        if untried:
-            raise
-        recipes = []
-    return cache, recipes if untried else [adapted, *recipes], untried
 
 
 def _copy_ready(out: Path | None, runs: Path) -> Trained:
@@ -215,8 +198,6 @@ def _write(run: Run, plan: Plan, fitted: Fitted) -> None:
     record, model, valid = run.record(), fitted.model, fitted.valid
     if valid:
         write_predictions(run.path / plan.valid_predictions, valid)
-    if plan.start:  # So that the run predicts on its own
-        plan.start.run.copy_parts(run)
     run.finish(
         replace(record, tuned_inputs=model.tuning.outputs(run.add_tuning)) if model.tuning else record,
         model.own_weights(),
@@ -227,13 +208,6 @@ def _write(run: Run, plan: Plan, fitted: Fitted) -> None:
         parameters=sum(parameter.numel() for parameter in model.parameters()),
         threshold=fitted.threshold,
     )
-
-
-def _remember(recipe: Recipe, seed: int, run: Run, runs: Path) -> None:
-    asked = {"head": recipe.head.name, "head_code": recipe.head.code, "preset": recipe.preset, "seed": seed}
-    if recipe.start:
-        asked["start"] = "" if recipe.start == READY else relative_path(recipe.start.resolve(), runs)
-    remember_request(runs, run, {**asked, "overrides": recipe.overrides, "roles": recipe.roles})
 
 
 def _provenance(device: torch.device) -> dict[str, str]:

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from sarcasm_pipeline.core.duplicates import Duplicates, content_marks, marks_from_exact, overlap
+from sarcasm_pipeline.core.duplicates import Duplicates, content_marks, overlap
 from sarcasm_pipeline.core.posts import Picture, Post, content_key
 from sarcasm_pipeline.data.pictures import picture_hash
+from sarcasm_pipeline.runs.upgrades import content_of_format_3
 from tests.support import encoded, noise
 
 TEXT = "Love waiting 2 hours & more for the bus"
@@ -108,6 +109,6 @@ def test_posts_with_nothing_but_a_link_or_nothing_at_all_are_different():
         (Post(picture_key="1" * 64), Post(), False),
     ],
 )
-@pytest.mark.parametrize("stored", [np.copy, marks_from_exact])
+@pytest.mark.parametrize("stored", [np.copy, lambda marks: content_of_format_3(marks[:, :5])])
 def test_posts_are_copies_in_all_that_both_sides_know_also_by_the_marks_of_format_3(ours, theirs, same, stored):
     assert overlap([ours], stored(content_marks([theirs]))).copies.tolist() == [same]

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sarcasm_pipeline import Detector, InputError, evaluate, extract, train
-from sarcasm_pipeline.core.streams import Spec, Stream, TextRules, upgrade_stream
+from sarcasm_pipeline.core.streams import Spec, Stream, TextRules
 from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.encoders import checkpoints
 from sarcasm_pipeline.encoders.checkpoints import find_checkpoint
@@ -21,6 +21,7 @@ from sarcasm_pipeline.encoders.families import NAMED, text_rules
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.predictions import read_predictions
 from sarcasm_pipeline.store.index import read_cache
+from sarcasm_pipeline.store.upgrades import upgraded_stream
 from sarcasm_pipeline.training.roles import assign_roles
 from tests.support import cosines, features, sarc, sarc_json, write_csv
 
@@ -42,14 +43,14 @@ def stream_of(rules):
 def test_a_spec_comes_back_from_its_stored_form_and_from_that_of_older_formats(rules):
     stream, older = stream_of(rules), asdict(stream_of(str(rules)))
     assert Stream.from_json(json.loads(json.dumps(asdict(stream)))) == stream
-    assert Stream.from_json(upgrade_stream(older)) == stream
+    assert Stream.from_json(upgraded_stream(older)) == stream
 
 
 def test_the_keys_of_older_formats_stay():
     assert stream_of(TextRules()).fingerprint.digest == "b9ca4fdbd2dc26d0"
     assert stream_of(TextRules(clean=True)).fingerprint.digest != "b9ca4fdbd2dc26d0"
     unknown = asdict(stream_of("whitespace collapsed, cut at 77 tokens, stemmed"))
-    assert upgrade_stream(unknown) == unknown
+    assert upgraded_stream(unknown) == unknown
 
 
 def test_prescribed_preprocessing_goes_by_the_models_name():

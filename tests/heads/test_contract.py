@@ -13,7 +13,6 @@ from sarcasm_pipeline.heads.registry import HEADS, find_head
 from sarcasm_pipeline.runs.predictions import read_predictions
 from sarcasm_pipeline.store.index import read_cache
 from sarcasm_pipeline.training.examples import load_examples, predict
-from sarcasm_pipeline.training.plan import make_plan
 from sarcasm_pipeline.training.recipe import Recipe
 from sarcasm_pipeline.training.train import Workspace, train_run
 
@@ -34,7 +33,7 @@ def trained(request, demo_cache, tmp_path_factory):
         roles={"text": "bert"} if "text" in HEADS[name].roles else {},
     )
     cache = read_cache(demo_cache)
-    run = train_run(make_plan(recipe, cache), 0, Workspace(tmp_path_factory.mktemp("runs"))).run
+    run = train_run(recipe.plan(cache), 0, Workspace(tmp_path_factory.mktemp("runs"))).run
     return run, load_model(run, CPU), *load_examples(cache, run.record().inputs, ["valid", "test"], CPU)
 
 

@@ -9,11 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from benchmarks.ready.corpora import without_marks
 from sarcasm_pipeline import Detector, extract, train
-from sarcasm_pipeline.inference.marks import own_mark, without_marks
-from sarcasm_pipeline.inference.passages import passages_of, pooled
+from sarcasm_pipeline.inference.whole_posts import own_mark, passages_of, pooled
 from sarcasm_pipeline.runs.folder import Run
-from sarcasm_pipeline.runs.formats import write_record
 from sarcasm_pipeline.runs.predictions import read_predictions
 from tests.support import sarc, sarc_json, write_csv
 
@@ -29,7 +28,7 @@ def run(bert):
     ]
     (cache,) = extract(posts, bert)
     run = Run(train(cache, "text-only", preset="fast", settings={"epochs": 60}))
-    write_record(run.path / "run.json", replace(run.record(), language="en", whole_posts=True))
+    run.write_record(replace(run.record(), language="en", whole_posts=True))
     return run.path
 
 

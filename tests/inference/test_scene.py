@@ -8,9 +8,8 @@ import numpy as np
 import pytest
 
 from sarcasm_pipeline import Detector, train
-from sarcasm_pipeline.inference.scene import CLASH, clash_probability
+from sarcasm_pipeline.inference.whole_posts import CLASH, clash_probability
 from sarcasm_pipeline.runs.folder import Run
-from sarcasm_pipeline.runs.formats import write_record
 from sarcasm_pipeline.runs.predictions import read_predictions
 from tests.support import sarc, sarc_json
 
@@ -22,7 +21,7 @@ def run(demo_cache, demo_run):
     shutil.copytree(demo_run, run.path / "scene")
     record = run.record()
     outcome = replace(record.outcome, threshold=0.9)
-    write_record(run.path / "run.json", replace(record, whole_posts=True, has_scene=True, outcome=outcome))
+    run.write_record(replace(record, whole_posts=True, has_scene=True, outcome=outcome))
     return run.path
 
 

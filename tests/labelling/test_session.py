@@ -25,7 +25,7 @@ from tests.support import sarc_json
 
 def session(start, random_share=0.2, doubts=None):
     book = open_feed()
-    return closing(Session(book, Learner(Start(start), book.cache, torch.device("cpu")), random_share, doubts))
+    return closing(Session(book, Learner(Start.at(start), book.cache, torch.device("cpu")), random_share, doubts))
 
 
 def label(opened, count, tab="tab"):

@@ -12,7 +12,6 @@ import pytest
 
 from sarcasm_pipeline import Detector, evaluate, extract, train
 from sarcasm_pipeline.runs.folder import Run
-from sarcasm_pipeline.runs.formats import write_record
 from tests.support import refusal, sarc, sarc_json
 
 TEXTS = [
@@ -36,7 +35,7 @@ def scored_as_the_card_shows(folder):
 
 def test_the_cards_lines_clean_a_text_and_serve_a_head_on_tokens_and_pictures(demo_cache):
     run = Run(train(demo_cache, "multiview-clip", settings={"epochs": 1, "calibrate": False}))
-    write_record(run.path / "run.json", replace(run.record(), text_convention="clean"))
+    run.write_record(replace(run.record(), text_convention="clean"))
     sarc("pack", "--run", run.path, "--out", "shared")
     expected = Detector.from_pretrained(run.path, engine="torch").predict_proba(TEXTS)
     assert scored_as_the_card_shows("shared") == pytest.approx(expected, abs=1e-4)

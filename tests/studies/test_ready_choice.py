@@ -14,8 +14,8 @@ from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.locate import READY
 from sarcasm_pipeline.store.index import Cache
 from sarcasm_pipeline.training import choosing
-from sarcasm_pipeline.training import train as training
 from sarcasm_pipeline.training.choosing import ChosenHead, why_not_ready
+from sarcasm_pipeline.training.corpora import Corpora
 from sarcasm_pipeline.training.recipe import Choices
 from sarcasm_pipeline.training.start import Start
 from tests.support import sarc, sarc_json
@@ -43,7 +43,7 @@ def small_model(tmp_path_factory, bert):
 @pytest.fixture
 def cache(small_model, bert, monkeypatch):
     """It has the features that the stand-in for the ready model reads."""
-    for module in ("runs.locate", "training.start", "training.train"):
+    for module in ("runs.locate", "training.start", "training.train", "training.choosing"):
         monkeypatch.setattr(f"sarcasm_pipeline.{module}.READY", small_model)
     monkeypatch.setattr("sarcasm_pipeline.training.recipe._MOST_EPOCHS", 1)
     return extract(rows(500, 64), bert)[0]
@@ -63,11 +63,13 @@ def test_all_three_are_compared_and_the_test_posts_have_no_say(cache, bert, caps
 
 @pytest.mark.parametrize(("kept", "starts"), [("ready", False), ("adapted", True), ("text-only", False)])
 def test_what_is_chosen_is_kept_and_found_again(cache, small_model, monkeypatch, kept, starts):
-    monkeypatch.setattr(training, "choose_head", lambda *_: ChosenHead(kept, "it is the best"))
+    monkeypatch.setattr(choosing, "_cross_validate", lambda *_: ChosenHead(kept, "it is the best"))
     first, again = (sarc_json("train", "--cache", cache, "--out", "mine") for _ in range(2))
     assert (first["reused"], again["reused"], bool(first["start"])) == (False, True, starts)
     assert (Run(Path("mine")).outcome() == Run(small_model).outcome()) == (kept == "ready")
     assert {path.name for path in Path("mine").iterdir()} >= {"model.safetensors", "seen.safetensors", "history.json"}
+    (result,) = sarc_json("eval", "--cache", cache)["results"]
+    assert Path(result["runs"][0]["run"]).resolve() == Path("mine").resolve()
 
 
 def test_labels_of_one_class_can_only_adapt(cache, bert):
@@ -77,11 +79,11 @@ def test_labels_of_one_class_can_only_adapt(cache, bert):
 
 def test_without_a_network_the_heads_are_still_compared(cache, monkeypatch):
     def offline(cache, recipes, device):
-        if recipes[0].start:
+        if recipes[0].builds_on:
             raise SarcError("Could not get it from Hugging Face.")
         return cache
 
-    monkeypatch.setattr(training, "with_features", offline)
+    monkeypatch.setattr(choosing, "with_features", offline)
     done = sarc("train", "--cache", cache)
     assert "The head is text-only" in done.stdout and "was not tried" in done.stdout and "Could not get" in done.stderr
 
@@ -89,17 +91,17 @@ def test_without_a_network_the_heads_are_still_compared(cache, monkeypatch):
 def test_the_ready_model_is_not_downloaded_for_posts_that_it_does_not_suit(small_model):
     local = Run(small_model).record().inputs[0].stream
     public = replace(local, fingerprint=replace(local.fingerprint, checkpoint="owner/model"))
-    english, ready = Post(text="What a lovely day for a walk"), Start(READY)
+    english, ready = Post(text="What a lovely day for a walk"), Start.at(READY)
 
-    def why(posts=(english,), stream=public, choices=Choices(), corpora=1, name="posts"):  # noqa: B008
-        return why_not_ready(ready, choices, Cache(Path("a.h5"), Dataset(name, posts), {stream: None}), corpora)
+    def why(posts=(english,), stream=public, choices=Choices(), kind=Cache, name="posts"):  # noqa: B008
+        return why_not_ready(ready, choices, kind(Path("a.h5"), Dataset(name, posts), {stream: None}))
 
     pictured = replace(english, pictures=(Picture("a.jpg"),))
     assert why() == why([pictured], ready.record.served_inputs[0].stream) == why([replace(pictured, ocr="a")]) == ""
     assert "your own" in why(stream=local) and "words in all the pictures" in why([pictured])
     assert "not in English" in why([Post(text="Qué día tan maravilloso para perder el tren otra vez")])
     assert "no words" in why([replace(pictured, text="")]) and "20,001 posts" in why([english] * 20_001)
-    assert "one cache" in why(corpora=2) and "settings" in why(choices=Choices("paper"))
+    assert "one cache" in why(kind=Corpora) and "settings" in why(choices=Choices("paper"))
     assert "benchmark" in why([Post(text="what a lovely day .")], name="mmsd2")
 
 

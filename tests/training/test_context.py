@@ -16,7 +16,6 @@ from sarcasm_pipeline.report.mistakes import confident_mistakes
 from sarcasm_pipeline.runs.predictions import Predictions
 from sarcasm_pipeline.store.index import read_cache, write_cache
 from sarcasm_pipeline.training.examples import load_examples
-from sarcasm_pipeline.training.plan import make_plan
 from sarcasm_pipeline.training.recipe import Recipe
 from tests.support import make_posts, refusal, sarc, sarc_json, write_csv
 
@@ -46,7 +45,7 @@ def threads(plain):
 
 
 def model_and_batch(cache, head, kind):
-    plan = make_plan(Recipe(find_head(head), overrides={"tokens": kind == "tokens", "context": True}), cache)
+    plan = Recipe(find_head(head), overrides={"tokens": kind == "tokens", "context": True}).plan(cache)
     (examples,) = load_examples(cache, plan.record.inputs, ["train"], torch.device("cpu"))
     torch.manual_seed(0)
     return Model(HEADS[head], plan.record.inputs, plan.settings).eval(), plan.record.inputs, examples

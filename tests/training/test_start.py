@@ -128,7 +128,8 @@ def test_what_a_start_has_learnt_is_neither_scored_nor_published(feed, cache_of,
     assert result["posts"] == evaluate(voting, CACHE)["posts"] < 50
     assert "Pack that model first" in refusal("pack", "--run", "run", "--out", "packed")
     sarc("pack", "--run", voting, "--out", "packed")
-    assert "packed keeps no record" in " ".join(evaluate(train(CACHE, start="packed"), CACHE)["warnings"])
+    warnings = evaluate(train(CACHE, start="packed", out="mine"), CACHE)["warnings"]
+    assert "The start of mine keeps no record" in " ".join(warnings)
     assert "one --cache" in refusal("train", "--cache", CACHE, "--cache", start.parent / "posts.h5", "--from", start)
 
 
@@ -136,7 +137,7 @@ def test_a_run_from_a_tuned_model_learns_pictures_and_predicts_on_its_own(bert, 
     rows = [{"text": text, "label": truth(text)} for text in texts(40, [KNOWN], every=2)]
     (corpus,) = extract(rows, bert, tune_blocks=1, name="corpus", engine="torch")
     ready = train(corpus, "text-only", out="packed", settings={"tune_blocks": 1, "epochs": 1, "ocr": True})
-    for module in ("runs.locate", "training.start", "training.train"):
+    for module in ("runs.locate", "training.start", "training.train", "training.choosing"):
         monkeypatch.setattr(f"sarcasm_pipeline.{module}.READY", ready.resolve())
     posts = [{**row, "ocr": "a view"} for row in make_posts(tmp_path, 48)]
     for number, post in enumerate(posts):

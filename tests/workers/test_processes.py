@@ -15,7 +15,6 @@ from sarcasm_pipeline.heads.registry import find_head
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.store.index import read_cache
 from sarcasm_pipeline.studies import evaluation
-from sarcasm_pipeline.training.plan import make_plan
 from sarcasm_pipeline.training.recipe import Recipe
 from sarcasm_pipeline.workers.executor import ProcessExecutor, WorkerLost
 from tests.process import Sarc, wait_until
@@ -131,7 +130,7 @@ def test_how_many_runs_go_at_once(demo_cache, monkeypatch):
         monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
         monkeypatch.setattr("loky.cpu_count", lambda: cores)
         monkeypatch.setattr(evaluation, "free_memory", lambda device: int(free))
-        plan = make_plan(Recipe(find_head("mmmoe"), overrides={"epochs": epochs}), cache)
+        plan = Recipe(find_head("mmmoe"), overrides={"epochs": epochs}).plan(cache)
         return evaluation.runs_at_once([plan] * runs, torch.device("cpu"))
 
     assert [at_once(10), at_once(3), at_once(10, free=5e9), at_once(10, cores=4)] == [8, 3, 2, 4]

@@ -77,11 +77,11 @@ def test_the_guide_runs_from_top_to_bottom(guide, bert, monkeypatch):
     assert Run(run_python("own-posts.md")["run"]).record().start
 
 
-def test_the_page_on_tuning_runs_from_top_to_bottom(guide):
+def test_the_page_on_training_runs_from_top_to_bottom(guide):
     follow, rows = guide
     for name, some in {"posts": rows[::2], "tweets": rows[1::2]}.items():
         write_csv(Path(f"{name}.csv"), [{"text": f"{row['text']} {name}", "label": row["label"]} for row in some])
-    follow("tuning.md")
+    follow("training.md")
     assert len(list(Path("runs/tuned").glob("tuned-*"))) == 1
     assert "`posts+tweets`" in Path("my-detector/README.md").read_text()
 

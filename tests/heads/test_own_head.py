@@ -13,7 +13,7 @@ HEAD = "clash.py:Clash"
 @pytest.fixture
 def file():
     path = Path("clash.py")
-    path.write_text(code_blocks("own-head.md", "python")[0])
+    path.write_text(code_blocks("heads.md", "python")[0])
     return path
 
 
@@ -23,7 +23,7 @@ def test_the_manuals_head_learns_the_demo_posts(file, demo_cache):
 
 
 def test_the_manuals_commands_run(file, benchmarks):
-    lines = code_blocks("own-head.md", "sh")[0].splitlines()
+    lines = code_blocks("heads.md", "sh")[0].splitlines()
     shown = [sarc(*shlex.split(line.replace("--seeds 10", "--seeds 2"))[1:], *QUICK).stdout for line in lines]
     assert "Holm's correction" in shown[-1] and HEAD in shown[-1]
 

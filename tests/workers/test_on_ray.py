@@ -114,7 +114,8 @@ def test_a_study_survives_a_killed_worker(demo_cache):
 @pytest.fixture(scope="module")
 def cluster():
     """The manual's lines, with a token of their own and a GPU that is none. On loopback Ray refuses a second node."""
-    token, start, _, extract = (shlex.split(line, True) for line in code_blocks("scaling.md", "sh")[1].splitlines())
+    (lines,) = (block for block in code_blocks("deployment.md", "sh") if "ray start" in block)
+    token, start, _, extract = (shlex.split(line, True) for line in lines.splitlines())
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = str(free.getsockname()[1])

@@ -11,6 +11,12 @@ from sarcasm_pipeline.cli import main
 PAGE = Path(__file__).parents[1] / "docs" / "commands.md"
 _SHARED = "Shared flags"
 _TABLE = re.compile(r"\n\| flag \|.*\n(?:\|.*\n)+")
+# Lists of names in the help, and the links to the pages that explain them
+_LISTS = {
+    r"mmmoe, .*FILE\.py:CLASS": "[A head](heads.md), built in or your own",
+    r"clip-l14-336, .*multilingual": "[An encoder](encoders.md)",
+    r"id, text, .* or ocr": "[a field](data.md#your-own-file)",
+}
 
 
 def with_flags(page: str) -> str:
@@ -30,22 +36,25 @@ def _tables() -> dict[str, str]:
             for option in command.params:
                 if isinstance(option, click.Option) and "--json" not in option.opts:
                     takers[_cells(option, command)].append((name, part))
-    rows, shared = defaultdict(list), defaultdict(list)
+    rows: defaultdict[str, list[tuple[str, ...]]] = defaultdict(list)
+    shared = defaultdict(list)
     for (flag, meaning), commands in takers.items():
         names, parts = zip(*commands, strict=True)
         if len(set(names)) > 1:
             shared[", ".join(dict.fromkeys(names))].append((flag, meaning))
         else:
             rows[f"sarc {names[0]}"].append((f"{flag} ({', '.join(parts)})" if any(parts) else flag, meaning))
-    tables = {title: _table(("flag", "meaning"), own) for title, own in rows.items()}
-    grouped = [(*cells, names) for names, flags in shared.items() for cells in flags]
-    return {**tables, _SHARED: _table(("flag", "meaning", "commands"), grouped)}
+    for names, flags in shared.items():
+        rows[_SHARED] += [(f"**{names}**",), *flags]
+    return {title: _table(own) for title, own in rows.items()}
 
 
 def _cells(option: click.Option, command: click.Command) -> tuple[str, str]:
     flag, meaning = option.get_help_record(click.Context(command, show_default=True)) or ("", "")
     meaning = re.sub(r"(?<![`\w])--[a-z][\w-]*", r"`\g<0>`", meaning)
     meaning = re.sub(r"  \[(.*?)\]", _in_words, f"  {meaning}")
+    for names, link in _LISTS.items():
+        meaning = re.sub(names, link, meaning)
     return f"`{flag.removesuffix(' RANGE')}`", " ".join(meaning.split())
 
 
@@ -55,9 +64,9 @@ def _in_words(extras: re.Match[str]) -> str:
     return "".join(f" {one[0].upper()}{one[1:]}." for one in kept)
 
 
-def _table(header: tuple[str, ...], rows: list[tuple[str, ...]]) -> str:
-    first, *rest = ("| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |\n" for row in [header, *rows])
-    return f"\n{first}|{'---|' * len(header)}\n{''.join(rest)}"
+def _table(rows: list[tuple[str, ...]]) -> str:
+    lines = ("| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |\n" for row in rows)
+    return f"\n| flag | meaning |\n|---|---|\n{''.join(lines)}"
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from sarcasm_pipeline import Detector
 from sarcasm_pipeline.inference.whole_posts import CLASH
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.locate import READY
-from tests.support import BENCHMARKS, sarc, write_csv
+from tests.support import BENCHMARKS, sarc, sarc_json, write_csv
 
 SARCASTIC, SINCERE = "Thanks for losing my bag. Great job", "Thanks so much for lending me the book"
 # Written by a language model, and not among the training sentences.
@@ -51,8 +51,10 @@ def test_its_card_gives_its_threshold():
 
 @pytest.mark.pretrained
 def test_texts_have_their_stored_probabilities(detector):
-    assert detector.predict_proba([*STORED]) == pytest.approx([*STORED.values()], abs=0.05)  # Or in fp32
+    assert detector.predict_proba([*STORED]) == pytest.approx([*STORED.values()], abs=0.05)
     assert list(detector.predict([*STORED])) == [1, 0] * 3
+    (printed,) = sarc_json("predict", "--text", SARCASTIC)["predictions"]
+    assert printed["probability"] == pytest.approx(detector.predict_proba([SARCASTIC])[0], abs=1e-6)
 
 
 @pytest.mark.pretrained

@@ -8,9 +8,9 @@ from typing import Any
 import click
 
 from sarcasm_pipeline.cli import options
+from sarcasm_pipeline.cli.data_flags import reading_flags
 from sarcasm_pipeline.cli.options import compute_flags
 from sarcasm_pipeline.cli.output import Reply, command
-from sarcasm_pipeline.cli.reading import reading_flags
 from sarcasm_pipeline.core.benchmarks import BENCHMARKS
 from sarcasm_pipeline.core.errors import listing
 from sarcasm_pipeline.core.progress import note

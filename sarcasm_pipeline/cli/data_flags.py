@@ -1,4 +1,4 @@
-"""The flags by which `label`, `train` and `eval` take a file of posts in place of a cache."""
+"""The flags that say how to read a file of posts, and those by which a command takes one in place of a cache."""
 
 import functools
 from collections.abc import Sequence
@@ -9,7 +9,6 @@ from typing import Any
 import click
 
 from sarcasm_pipeline.cli import options
-from sarcasm_pipeline.cli.reading import reading_flags
 from sarcasm_pipeline.data.columns import ReadingOptions
 
 
@@ -44,6 +43,35 @@ class Data:
         flags = {name: value for name, value in vars(self).items() if name != "file"}
         records = [Run(run).record() for run in runs]
         return [cache_of(self.file, Request(**flags, compute=Compute(device)), records, update)]
+
+
+def reading_flags(function: options.Function) -> options.Function:
+    """Add the flags that say how to read a file of posts. The command gets them as `reading`."""
+
+    @click.option(
+        "--column",
+        "columns",
+        multiple=True,
+        callback=options.pairs,
+        metavar="FIELD=NAME",
+        help="The column that holds id, text, image, context, date, label, split, group, drawn, image_tags or ocr. "
+        "Dots lead into nested fields.",
+    )
+    @click.option("--positive", multiple=True, metavar="VALUE", help="A label that means sarcastic. Repeat for more.")
+    @click.option("--no-header", is_flag=True, help="The first line is a post. Columns are named 1, 2, 3…")
+    @click.option(
+        "--encoding",
+        metavar="NAME",
+        help="Read a text file in this encoding, such as cp1252.  [default: UTF-8, or UTF-16 by its mark]",
+    )
+    @functools.wraps(function)
+    def call(
+        columns: dict[str, str], positive: tuple[str, ...], no_header: bool, encoding: str | None, **rest: Any
+    ) -> Any:
+        reading = ReadingOptions(columns, encoding or ReadingOptions.encoding, positive, header=not no_header)
+        return function(reading=reading, **rest)
+
+    return call
 
 
 def data_flags(function: options.Function) -> options.Function:

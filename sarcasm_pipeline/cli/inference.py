@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from sarcasm_pipeline.cli import options
+from sarcasm_pipeline.cli.data_flags import reading_flags
 from sarcasm_pipeline.cli.feed_report import Report, report_flags
 from sarcasm_pipeline.cli.options import compute_flags
 from sarcasm_pipeline.cli.output import Reply, command
-from sarcasm_pipeline.cli.reading import reading_flags
 from sarcasm_pipeline.core.posts import Post, clean_text
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.wording import printable, shortened
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from sarcasm_pipeline.report.tables import Table
     from sarcasm_pipeline.workers.executor import Executor
 
-_TEXT_SHOWN = 280  # Characters of a post
+_TEXT_SHOWN, _ID_COLUMN = 280, 40  # Characters
 
 
 def _runs(function: options.Function) -> options.Function:
@@ -144,7 +144,8 @@ def predict(
     if file:
         inside = read_ocr(ocr, reading.encoding) if ocr else None
         file = report.follow(file, reading) if report else file
-        predictions = tables.score_file(ensemble, file, inside, executor, bool(out or as_json or report) and not piped)
+        shows_progress = bool(out or as_json or report) and not piped
+        predictions = tables.score_file(ensemble, file, inside, executor, shows_progress, summarise=not report)
         predictions = report.counted(predictions) if report else predictions
     elif post:
         predictions = [one := {"id": "1", **Ensemble(ensemble).predict_one(post), "error": None}]
@@ -173,8 +174,9 @@ def _print_lines(predictions: Iterable[dict[str, Any]], text_key: str | None, ex
     """A line for each post, as it is scored."""
     stdout = sys.stdout  # An executor on Ray redirects it.
     for number, one in enumerate(predictions):
-        if not number:
-            click.echo(f"probability  {'verdict':13}  {'id    text' if text_key else 'id'}", stdout)
+        if not number:  # A file's ids are row numbers, or about as long as its first.
+            width = max(4, min(len(one["id"]), _ID_COLUMN))
+            click.echo(f"probability  {'verdict':13}  {'id'.ljust(width) + '  text' if text_key else 'id'}", stdout)
         score = f"{'':11}  {'error' if one['error'] else 'no verdict':13}"
         if one["probability"] is not None:
             score = f"{one['probability']:11.3f}  {'sarcastic' if one['label'] else 'not sarcastic':13}"
@@ -182,7 +184,7 @@ def _print_lines(predictions: Iterable[dict[str, Any]], text_key: str | None, ex
         remark = one["error"] or ", ".join(one["notes"])
         words = _picture_words(one) if "ocr" in extras and one["ocr"] and not one["error"] else ""
         passage = _passage(one) if "passage" in extras and one["passage"] and one["label"] else ""
-        cells = score, one["id"].ljust(4 if text_key else 1), text, words, passage, remark and f"({remark})"
+        cells = score, one["id"].ljust(width if text_key else 1), text, words, passage, remark and f"({remark})"
         click.echo(printable("  ".join(filter(None, cells)).rstrip()), stdout)
 
 

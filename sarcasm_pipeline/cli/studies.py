@@ -132,10 +132,9 @@ def evaluate(
     from sarcasm_pipeline.report.tables import caches_table
     from sarcasm_pipeline.runs.locate import locate_run
     from sarcasm_pipeline.studies.evaluation import Evaluator
-    from sarcasm_pipeline.studies.experiments import compare, cross_validate
+    from sarcasm_pipeline.studies.experiments import compare, cross_validate, kept_as_it_is, recipes_to_compare
     from sarcasm_pipeline.studies.scoring import compare_runs, score_runs
     from sarcasm_pipeline.training.recipe import Choices
-    from sarcasm_pipeline.training.train import kept_as_it_is, recipes_to_compare
 
     tracker = options.tracker(track)
     if apart and len(set(runs)) < 2:

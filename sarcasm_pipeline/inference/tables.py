@@ -26,6 +26,7 @@ NO_SHARE = (
     "The count includes false alarms and lacks what the model missed, so it is not the share of sarcastic posts. "
     "For that, label some of the posts with `sarc label`, whose page estimates it from those drawn at random."
 )
+_SCORED, _WITHHELD, _FAILED = "scored", "without a verdict", "with an error"
 RowTask = tuple[int, Row, str | None]  # With its number, and what the --ocr file has for it
 
 
@@ -58,7 +59,12 @@ def _passed_through(file: PostFile, extras: Sequence[str]) -> dict[str, str]:
 
 
 def score_file(
-    options: EnsembleOptions, file: PostFile, ocr: Mapping[str, str] | None, executor: Executor, show_progress: bool
+    options: EnsembleOptions,
+    file: PostFile,
+    ocr: Mapping[str, str] | None,
+    executor: Executor,
+    show_progress: bool,
+    summarise: bool = True,
 ) -> Iterator[Prediction]:
     """One prediction for each row, in order, then a summary. It fails at the end if no row could be scored."""
     options = options.with_threshold()
@@ -89,19 +95,19 @@ def score_file(
         predictions = chain.from_iterable(map(make_worker(), _bursts(tasks())))
     else:
         predictions = executor.work(make_worker, tasks(), together=POSTS_AT_ONCE)
-    tally: Counter[str] = Counter()
+    outcomes, notes = Counter[str](), Counter[str]()
     error = "It has no rows."
     with progress("Scoring", None, "posts", show_progress) as advance:
         for prediction in predictions:
-            if prediction["error"] and not tally["errors"]:
+            if prediction["error"] and not outcomes[_FAILED]:
                 error = prediction["error"]
-            outcome = "errors" if prediction["error"] else "no verdict" if prediction["label"] is None else "scored"
-            tally.update([outcome, *(one.partition(":")[0] for one in prediction["notes"])])
+            outcomes[_FAILED if prediction["error"] else _WITHHELD if prediction["label"] is None else _SCORED] += 1
+            notes.update(one.partition(":")[0] for one in prediction["notes"])
             flagged += prediction["label"] or 0
             with_words += bool(prediction.get("ocr"))
             advance(1)
             yield prediction
-    if not tally["scored"] + tally["no verdict"]:
+    if not outcomes[_SCORED] + outcomes[_WITHHELD]:
         only_words = "image" in file.fields and options.reads_ocr() and not views & {View.PIXELS, View.TAGS}
         advice = " To score the texts without their pictures, give --column image=" * only_words
         raise InputError(f"No post in {file.source} could be scored. {error}{advice}")
@@ -109,12 +115,15 @@ def score_file(
         note("No post had any text from --ocr. Check its ids.")
     if View.OCR in views and not with_words:
         note("The run also reads the text inside pictures, and no post had any. Check the ids in --ocr, or the column.")
-    if len(tally) > 1:
-        note(", ".join(f"{name}: {count:,}" for name, count in tally.items()))
-    note(
-        f"{flagged:,} of the {tally['scored']:,} scored posts are flagged as sarcastic, from probability "
-        f"{options.threshold:.3g}. {NO_SHARE}"
-    )
+    if outcomes.keys() != {_SCORED}:
+        note(f"Of {outcomes.total():,} rows: {', '.join(f'{count:,} {name}' for name, count in outcomes.items())}.")
+    if notes:
+        note(f"Notes on the posts: {', '.join(f'{name} ({count:,})' for name, count in notes.items())}.")
+    if summarise:
+        note(
+            f"{flagged:,} of the {outcomes[_SCORED]:,} scored posts are flagged as sarcastic, from probability "
+            f"{options.threshold:.3g}. {NO_SHARE}"
+        )
 
 
 def _bursts(tasks: Iterator[RowTask]) -> Iterator[Iterator[RowTask]]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -11,25 +12,59 @@ import numpy as np
 
 from sarcasm_pipeline.core.benchmarks import Protocol
 from sarcasm_pipeline.core.device import head_device
-from sarcasm_pipeline.core.errors import InputError
+from sarcasm_pipeline.core.errors import InputError, SarcError
 from sarcasm_pipeline.core.files import json_digest
 from sarcasm_pipeline.core.posts import SPLITS
-from sarcasm_pipeline.core.wording import assignments
+from sarcasm_pipeline.core.progress import note
+from sarcasm_pipeline.core.wording import assignments, describe
+from sarcasm_pipeline.heads.registry import stored_head
 from sarcasm_pipeline.metrics.intervals import intervals
 from sarcasm_pipeline.runs.comparison import compare_results
+from sarcasm_pipeline.runs.folder import Run
+from sarcasm_pipeline.runs.locate import READY, latest_request
 from sarcasm_pipeline.runs.predictions import FOLD_RANK, FOLD_THRESHOLD, Predictions, write_predictions
 from sarcasm_pipeline.runs.results import Result, SeedResult, Study, posts_digests, save_study
-from sarcasm_pipeline.store.index import Cache
+from sarcasm_pipeline.store.index import Cache, read_cache
 from sarcasm_pipeline.store.upkeep import leased_cache
 from sarcasm_pipeline.studies.evaluation import Evaluator, Row
 from sarcasm_pipeline.studies.scoring import new_result, with_warnings
 from sarcasm_pipeline.training.corpora import check_cache
 from sarcasm_pipeline.training.folds import Fold, make_folds, out_of_fold
 from sarcasm_pipeline.training.leaks import HeldOut, held_out
-from sarcasm_pipeline.training.recipe import Recipe, with_features
+from sarcasm_pipeline.training.recipe import Choices, Recipe, with_features
+from sarcasm_pipeline.training.start import Start
 from sarcasm_pipeline.training.train import Workspace
 
 MOST_SWEEP_POINTS = 1000
+
+
+def recipes_to_compare(heads: Sequence[str], choices: Choices, workspace: Workspace) -> tuple[list[Recipe], int]:
+    """The recipes, and the first seed. Without `heads` they follow the latest run."""
+    if heads:
+        return choices.recipes(heads), 0
+    if (latest := latest_request(workspace.runs)) is None:
+        note(f"{workspace.runs} has no latest run, so the head is mmmoe.")
+        return [choices.recipe("mmmoe")], 0
+    # Overrides of one preset mean little in another.
+    inherited = latest["overrides"] if choices.preset in (None, latest["preset"]) else {}
+    preset, roles = choices.preset or latest["preset"], {**latest["roles"], **choices.roles}
+    recipe: Recipe
+    if (start := latest.get("start")) is None:
+        recipe = Recipe(stored_head(latest["head"], latest["head_code"]), preset, inherited, roles)
+    else:
+        recipe = Start.at(workspace.runs / start if start else READY, Choices(preset, inherited, roles))
+    if recipe.preset == latest["preset"]:
+        recipe = _with_inputs_of(Run(workspace.runs / latest["run"]), recipe)
+    recipe = recipe.changed(choices.overrides)
+    title = describe(recipe.head.name, recipe.preset, recipe.overrides)
+    note(f"Following the latest run: {title}, seed {latest['seed']}.")
+    return [recipe], latest["seed"]
+
+
+def kept_as_it_is(runs: Path) -> Path | None:
+    """The copy of the ready model, if that is what the latest `train` kept."""
+    latest = latest_request(runs)
+    return runs / latest["run"] if latest and latest.get("as_it_is") else None
 
 
 def compare(evaluator: Evaluator, recipes: Sequence[Recipe], protocols: Sequence[Protocol]) -> list[Result]:
@@ -88,6 +123,16 @@ def cross_validate(
     results = compare_results([with_warnings(result, warnings) for result in results]).results
     save_study(workspace.runs, Study("comparison", results, snapshot={str(path): posts_digests(cache.dataset.posts)}))
     return results
+
+
+def _with_inputs_of(run: Run, recipe: Recipe) -> Recipe:
+    """The recipe that gives `run`, even if its cache has since gained the words in its pictures."""
+    with suppress(SarcError):  # The run or its cache may be gone.
+        record = run.record()
+        settings, _ = recipe.resolve(read_cache(run.path / (record.cache or "")))
+        own = {name: record.settings[name] for name in ("ocr", "context")}
+        return recipe.changed({name: value for name, value in own.items() if value != getattr(settings, name)})
+    return recipe
 
 
 def _tabulate(kind: str, evaluator: Evaluator, rows: Sequence[Row], protocols: Sequence[Protocol]) -> list[Result]:

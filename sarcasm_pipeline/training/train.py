@@ -8,7 +8,7 @@ import functools
 import platform
 import shutil
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -17,18 +17,17 @@ from pathlib import Path
 import torch
 
 from sarcasm_pipeline.core.device import head_device
-from sarcasm_pipeline.core.errors import InputError, SarcError, listing
+from sarcasm_pipeline.core.errors import InputError, listing
 from sarcasm_pipeline.core.files import atomic, relative_path
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.version import VERSION
 from sarcasm_pipeline.core.views import View
-from sarcasm_pipeline.core.wording import describe
-from sarcasm_pipeline.heads.registry import HEADS, stored_head
+from sarcasm_pipeline.heads.registry import HEADS
 from sarcasm_pipeline.metrics import measure
 from sarcasm_pipeline.runs.folder import Run
-from sarcasm_pipeline.runs.locate import READY, latest_request, locate_run, place_run, remember_request
+from sarcasm_pipeline.runs.locate import READY, locate_run, place_run, remember_request
 from sarcasm_pipeline.runs.predictions import write_predictions
-from sarcasm_pipeline.store.index import Cache, read_cache
+from sarcasm_pipeline.store.index import Cache
 from sarcasm_pipeline.store.upkeep import leased_cache
 from sarcasm_pipeline.training.choosing import AS_IT_IS, ChosenHead, candidates, choose
 from sarcasm_pipeline.training.corpora import check_cache, prospective
@@ -110,45 +109,6 @@ def train_run(
             note(f"{'Resuming' if run.has_checkpoint() else 'Training'} {record.title}, on {device}: {run.path}")
             _write(run, plan, plan.fit(seed, device, workspace.memory, run, posts))
     return Trained(run, reused=held.outcome is not None)
-
-
-def recipes_to_compare(heads: Sequence[str], choices: Choices, workspace: Workspace) -> tuple[list[Recipe], int]:
-    """The recipes, and the first seed. Without `heads` they follow the latest run."""
-    if heads:
-        return choices.recipes(heads), 0
-    if (latest := latest_request(workspace.runs)) is None:
-        note(f"{workspace.runs} has no latest run, so the head is mmmoe.")
-        return [choices.recipe("mmmoe")], 0
-    # Overrides of one preset mean little in another.
-    inherited = latest["overrides"] if choices.preset in (None, latest["preset"]) else {}
-    preset, roles = choices.preset or latest["preset"], {**latest["roles"], **choices.roles}
-    recipe: Recipe
-    if (start := latest.get("start")) is None:
-        recipe = Recipe(stored_head(latest["head"], latest["head_code"]), preset, inherited, roles)
-    else:
-        recipe = Start.at(workspace.runs / start if start else READY, Choices(preset, inherited, roles))
-    if recipe.preset == latest["preset"]:
-        recipe = _with_inputs_of(Run(workspace.runs / latest["run"]), recipe)
-    recipe = recipe.changed(choices.overrides)
-    title = describe(recipe.head.name, recipe.preset, recipe.overrides)
-    note(f"Following the latest run: {title}, seed {latest['seed']}.")
-    return [recipe], latest["seed"]
-
-
-def kept_as_it_is(runs: Path) -> Path | None:
-    """The copy of the ready model, if that is what the latest `train` kept."""
-    latest = latest_request(runs)
-    return runs / latest["run"] if latest and latest.get("as_it_is") else None
-
-
-def _with_inputs_of(run: Run, recipe: Recipe) -> Recipe:
-    """The recipe that gives `run`, even if its cache has since gained the words in its pictures."""
-    with suppress(SarcError):  # The run or its cache may be gone.
-        record = run.record()
-        settings, _ = recipe.resolve(read_cache(run.path / (record.cache or "")))
-        own = {name: record.settings[name] for name in ("ocr", "context")}
-        return recipe.changed({name: value for name, value in own.items() if value != getattr(settings, name)})
-    return recipe
 
 
 def _named_recipe(

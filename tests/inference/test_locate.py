@@ -105,7 +105,7 @@ def test_what_is_no_run_is_named(hub, demo_run, monkeypatch):
 def test_the_ready_model_is_the_default(demo_run, monkeypatch):
     monkeypatch.setattr(locate, "READY", Path(demo_run))
     default, named = (sarc("predict", *run, "--text", "lovely", "--json") for run in ([], ["--run", "ready"]))
-    assert default.stdout == named.stdout
+    assert default.stdout == named.stdout and "README.md" not in default.stderr
     probability = json.loads(default.stdout)["predictions"][0]["probability"]
     assert Detector.from_pretrained().predict_proba(["lovely"]) == pytest.approx(probability)
 

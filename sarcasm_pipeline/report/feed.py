@@ -127,6 +127,11 @@ def _by_validation(labels: np.ndarray, flagged: np.ndarray, whole: Group) -> tup
     tn, fp, fn, tp = random.dirichlet(counts + 0.5, _DRAWS).T
     wrong, then = fp / (fp + tp), "Where sarcasm is rarer, or the posts are of another kind, more may be wrong."
     if whole.share.high < wilson_interval(flagged.sum(), len(flagged))[0]:
+        if whole.share.value < (false_alarms := counts[1] / max(1, (labels == 0).sum())):
+            return "How many of the flagged are wrong is not known, and it may be most of them.", (
+                f"The model flags fewer of these posts than of its sincere validation posts "
+                f"({false_alarms:.1%}), so its rate of false alarms does not hold here."
+            )
         share = random.beta(whole.flagged + 0.5, whole.scored - whole.flagged + 0.5, _DRAWS)
         alarms, hits = fp / (fp + tn), tp / (tp + fn)
         sarcastic = ((share - alarms) / np.maximum(hits - alarms, 1e-9)).clip(0, 1)
@@ -135,11 +140,6 @@ def _by_validation(labels: np.ndarray, flagged: np.ndarray, whole: Group) -> tup
             "It flags fewer of these posts, so the figure takes sarcasm to be rarer here, and false alarms as common."
         )
     low, middle, high = np.percentile(random.binomial(whole.flagged, wrong), [2.5, 50, 97.5])
-    if middle == whole.flagged:
-        return "How many of the flagged are wrong is not known, and it may be most of them.", (
-            f"The model flags fewer of these posts than of its sincere validation posts "
-            f"({flagged[labels == 0].mean():.1%}), so its rate of false alarms does not hold here."
-        )
     return f"Expect about {middle:,.0f} of the flagged to be wrong (95% interval: {low:,.0f} to {high:,.0f}).", (
         f"That rests on the model's {len(labels):,} validation posts, of which {labels.mean():.0%} are sarcastic: "
         f"it flags {flagged.sum():,} of them, {counts[1]:,.0f} wrongly. {then}"

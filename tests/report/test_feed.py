@@ -91,6 +91,14 @@ def test_no_errors_are_foretold_where_fewer_posts_are_flagged_than_false_alarms_
     assert "not known" in answer and "(10.0%)" in reason
 
 
+@pytest.mark.parametrize(("posts", "flags", "wrong"), [(4, 1, 1), (8, 2, 1), (200, 42, 40)])
+def test_errors_are_foretold_where_more_posts_are_flagged_than_false_alarms_would_be(posts, flags, wrong):
+    """The model flags 20% of the sincere posts, and 57% of its flags are wrong."""
+    labels, flagged = np.repeat([0, 0, 1, 1], [1600, 400, 100, 300]), np.repeat([0, 1, 0, 1], [1600, 400, 100, 300])
+    answer, reason = _by_validation(labels, flagged == 1, Group("", posts, posts, flags, posts))
+    assert answer.startswith(f"Expect about {wrong} of") and "it flags 700 of them, 400 wrongly" in reason
+
+
 def test_without_enough_validation_posts_the_probabilities_say_how_many_are_wrong(report):
     text = words(report(feed(50, 1), threshold=1.1))
     assert "Expect about 10 of the flagged to be wrong. That rests on the model's own probabilities" in text

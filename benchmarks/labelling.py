@@ -25,7 +25,7 @@ from sarcasm_pipeline.labelling.feed import Feed
 from sarcasm_pipeline.labelling.learner import Learner, Predictions
 from sarcasm_pipeline.labelling.session import Session
 from sarcasm_pipeline.metrics import auc
-from sarcasm_pipeline.metrics.share import Count, true_share
+from sarcasm_pipeline.metrics.intervals import Count, true_share
 from sarcasm_pipeline.store.features import StreamReader
 from sarcasm_pipeline.store.index import Cache, read_cache, write_cache
 from sarcasm_pipeline.training.start import Start

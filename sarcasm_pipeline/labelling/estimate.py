@@ -6,12 +6,19 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from sarcasm_pipeline.core.posts import NO_LABEL
+from sarcasm_pipeline.core.posts import NO_LABEL, RANDOM
 from sarcasm_pipeline.labelling.feed import Feed
 from sarcasm_pipeline.labelling.learner import Predictions
 from sarcasm_pipeline.metrics import decide, measure_verdicts
-from sarcasm_pipeline.metrics.intervals import FEWEST_OF_A_CLASS, intervals
-from sarcasm_pipeline.metrics.share import FEWEST_FOR_A_SHARE, Count, Share, true_share
+from sarcasm_pipeline.metrics.intervals import (
+    FEWEST_FOR_A_SHARE,
+    FEWEST_OF_A_CLASS,
+    Count,
+    Share,
+    count_labels,
+    intervals,
+    true_share,
+)
 
 FEWEST_FOR_SCORES = 5  # Of each class
 _SCORES = ("auc", "precision", "recall")
@@ -24,7 +31,7 @@ def estimate(feed: Feed, predictions: Predictions, random_share: float) -> dict[
     rows, (drawable, choosable) = feed.random_sample(), map(len, feed.waiting())
     sample = Count(len(rows), int(feed.labels[rows].sum()))
     scores = model_scores(feed.labels[rows], predictions.logits[rows].astype(np.float64), predictions.threshold)
-    share = _share(feed, sample, drawable)
+    share, drawn = _share(feed, drawable)
     rests_on = (
         f"{sample.posts:,} post{'s' * (sample.posts != 1)} drawn at random, {sample.sarcastic:,} of them sarcastic"
     )
@@ -32,12 +39,14 @@ def estimate(feed: Feed, predictions: Predictions, random_share: float) -> dict[
         note = f"From {rests_on}.{' That is few, so go by the intervals.' * (_rarer(sample) < FEWEST_OF_A_CLASS)}"
     else:
         note = f"Too few to score the model: {rests_on}. That takes {FEWEST_FOR_SCORES} of each class."
+    too_early = f"Too early to say: that takes {FEWEST_FOR_A_SHARE} posts drawn at random, and you have {drawn}."
     advice = {
         "model": _auc_in_words(scores["auc"]) or note,
-        "share": _share_in_words(share, sample),
-        "next": _whether_to_go_on(sample, drawable, choosable, random_share),
+        "share": f"By your labels, the share of sarcastic posts is {share.in_words()}." if share else too_early,
+        "next": _whether_to_go_on(sample, drawn, drawable, choosable, random_share),
     }
-    return {**sample._asdict(), "share": share and share._asdict(), **scores, "note": note, "advice": advice}
+    figure = share and {"value": share.value, "low": share.low, "high": share.high}
+    return {**sample._asdict(), "share": figure, **scores, "note": note, "advice": advice}
 
 
 def model_scores(labels: np.ndarray, logits: np.ndarray, threshold: float) -> dict[str, Figure]:
@@ -48,17 +57,20 @@ def model_scores(labels: np.ndarray, logits: np.ndarray, threshold: float) -> di
     return {name: (of := bounds[name]) and {"value": scores[name], "low": of[0], "high": of[1]} for name in _SCORES}
 
 
-def _share(feed: Feed, sample: Count, drawable: int) -> Share | None:
-    """A post and its copies count once."""
-    labels, rows = np.full(len(feed.posts), NO_LABEL), np.flatnonzero(feed.labels != NO_LABEL)
-    labels[feed.duplicates.original[rows]] = feed.labels[rows]
-    known = feed.offered & (labels != NO_LABEL)
-    out_of_turn = np.setdiff1d(np.flatnonzero(known & feed.set_aside), feed.duplicates.original[feed.random_sample()])
-    if sample.posts:  # Someone may have picked the sarcastic ones out of those set aside.
+def _share(feed: Feed, drawable: int) -> tuple[Share | None, int]:
+    """And how many random posts it rests on."""
+    original = feed.duplicates.original
+    rows = np.flatnonzero((feed.labels != NO_LABEL) & feed.offered[original])
+    originals, labels, random = original[rows], feed.labels[rows], feed.drawn[rows] == RANDOM
+    labelled, sample = count_labels(originals, labels, random)
+    # Someone may have picked the sarcastic ones out of those set aside, so that the sample stands only for the rest.
+    out_of_turn = feed.set_aside[originals] & ~np.isin(originals, originals[random])
+    picked, _ = count_labels(originals[out_of_turn], labels[out_of_turn], random[out_of_turn])
+    if sample.posts and picked.posts:
         rest = sample.posts + drawable
-        share = (sample.sarcastic / sample.posts * rest + int(labels[out_of_turn].sum())) / (rest + len(out_of_turn))
+        share = (sample.sarcastic / sample.posts * rest + picked.sarcastic) / (rest + picked.posts)
         sample = Count(sample.posts, share * sample.posts)
-    return true_share(int(feed.offered.sum()), Count(int(known.sum()), int(labels[known].sum())), sample)
+    return true_share(int(feed.offered.sum()), labelled, sample), sample.posts
 
 
 def _rarer(sample: Count) -> float:
@@ -75,18 +87,7 @@ def _auc_in_words(auc: Figure) -> str | None:
     ).format(**auc, verdict=verdict)
 
 
-def _share_in_words(share: Share | None, sample: Count) -> str:
-    if not share:
-        return f"Too early to say: that takes {FEWEST_FOR_A_SHARE} posts drawn at random, and you have {sample.posts}."
-    if share.low == share.high:
-        return f"By your labels, {share.value:.1%} of the feed is sarcastic."
-    ends = "{:.1%} to {:.1%}" if share.high - share.low < 0.05 else "{:.0%} to {:.0%}"
-    if share.value == share.low:  # The random posts hold less than is known already.
-        return f"From {ends.format(share.low, share.high)} of the feed is sarcastic."
-    return f"About {share.value:.0%} of the feed is sarcastic ({ends.format(share.low, share.high)})."
-
-
-def _whether_to_go_on(sample: Count, drawable: int, choosable: int, random_share: float) -> str:
+def _whether_to_go_on(sample: Count, drawn: int, drawable: int, choosable: int, random_share: float) -> str:
     """By how many more random posts the next figure takes, if sarcasm stays as common among them."""
     if not drawable + choosable:
         return "You are done: no post is left."
@@ -94,8 +95,8 @@ def _whether_to_go_on(sample: Count, drawable: int, choosable: int, random_share
         return "You can stop: the figures rest on enough posts, though more labels may still teach the model."
     if not drawable:
         return "You can stop: no post is left to draw at random, so more labels would teach the model, but not test it."
-    if sample.posts < FEWEST_FOR_A_SHARE:
-        goal, draws = "a first estimate of the share", float(FEWEST_FOR_A_SHARE - sample.posts)
+    if drawn < FEWEST_FOR_A_SHARE:
+        goal, draws = "a first estimate of the share", float(FEWEST_FOR_A_SHARE - drawn)
     else:
         first = _rarer(sample) < FEWEST_FOR_SCORES
         goal, fewest = ("a first", FEWEST_FOR_SCORES) if first else ("a firm", FEWEST_OF_A_CLASS)

@@ -1,10 +1,14 @@
-"""How far a score on these posts may lie from the score on all posts of their kind."""
+"""How far a score or a share on these posts may lie from that on all posts of their kind."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from sarcasm_pipeline.metrics import Z, from_counts, outcomes, ranking, share_below, wilson_interval
 
 FEWEST_OF_A_CLASS = 30
+FEWEST_FOR_A_SHARE = 20  # Posts drawn at random
+_MOST_UNLABELLED = 0.1  # With less of a feed unlabelled, its share needs no sample.
 _DRAWS = 10_000
 # A few posts say little about a variance, so it is drawn towards that of a model, which counts as so many posts.
 _AUC_PRIOR, _AP_PRIOR = 4, 12
@@ -87,3 +91,63 @@ def _average_precision(labels: np.ndarray, scores: np.ndarray) -> Interval:
     # One lucky post near the top lifts a low average precision by much, so the lower end leaves room for that.
     luck = min(value, _LUCK * (1 - value) / count)
     return wilson_interval((value - luck) * trials, trials)[0], max(value, wilson_interval(value * trials, trials)[1])
+
+
+# How much of a feed is sarcastic, by its labels
+
+
+class Count(NamedTuple):
+    posts: int
+    sarcastic: float
+
+
+class Share(NamedTuple):
+    value: float
+    low: float  # With `high`, the 95% interval
+    high: float
+    clipped: bool = False  # The labels rule out the sample's own share, and `value` is the nearest that they allow.
+
+    def in_words(self) -> str:
+        if self.low == self.high:
+            return f"{self.value:.1%}"
+        bound = "" if not self.clipped else "at least " if self.value == self.low else "at most "
+        return f"{bound}{self.value:.1%} (95% interval: {self.low:.1%} to {self.high:.1%})"
+
+
+def count_labels(originals: np.ndarray, labels: np.ndarray, random: np.ndarray) -> tuple[Count, Count]:
+    """Of all these labelled posts, and of those drawn at `random`.
+
+    Copies have the same number in `originals`. They count once, and as sarcastic if any of them is.
+    """
+
+    def count(among: np.ndarray) -> Count:
+        distinct = np.unique(among)
+        return Count(len(distinct), int(np.isin(distinct, originals[labels == 1]).sum()))
+
+    return count(originals), count(originals[random])
+
+
+def true_share(posts: int, labelled: Count, random: Count) -> Share | None:
+    """Of a feed's `posts`. `labelled` counts all labels, those of the `random` sample too. None if they say too little.
+
+    Picked posts are no fair sample, and nor are those that the picking left. So the random ones give the estimate,
+    and the others bound it: the share lies between that with no unlabelled post sarcastic, and that with all.
+    """
+    if not labelled.posts:
+        return None
+    least, most = labelled.sarcastic / posts, (labelled.sarcastic + posts - labelled.posts) / posts
+    if random.posts < FEWEST_FOR_A_SHARE or least == most:
+        return Share(labelled.sarcastic / labelled.posts, least, most) if most - least <= _MOST_UNLABELLED else None
+    share = random.sarcastic / random.posts
+    trials = random.posts * (posts - 1) / (posts - random.posts)  # A sample that is much of the feed says more.
+    hits, misses = share * trials + 0.5, (1 - share) * trials + 0.5
+    value = min(max(share, least), most)
+    low, high = _lower_end(hits, misses, most), 1 - _lower_end(misses, hits, 1 - least)
+    return Share(value, max(least, min(low, value)), min(most, max(high, value)), clipped=value != share)
+
+
+def _lower_end(hits: float, misses: float, most: float) -> float:
+    """Of Jeffreys' interval for a share that cannot pass `most`. To cut one there could leave it no width."""
+    from scipy.special import betainc, betaincinv  # Scoring new posts must not wait for this import.
+
+    return float(betaincinv(hits, misses, 0.025 * betainc(hits, misses, most)))

@@ -17,7 +17,7 @@ from sarcasm_pipeline.core.wording import in_a_line, printable, quoted, shortene
 from sarcasm_pipeline.data.columns import ReadingOptions
 from sarcasm_pipeline.data.tables import PostFile
 from sarcasm_pipeline.metrics import decide, outcomes, wilson_interval
-from sarcasm_pipeline.metrics.share import FEWEST_FOR_A_SHARE, true_share
+from sarcasm_pipeline.metrics.intervals import FEWEST_FOR_A_SHARE, true_share
 from sarcasm_pipeline.report import plots
 from sarcasm_pipeline.report.cards import Cards, Marked, card_of, thumbnails
 from sarcasm_pipeline.report.page import Part, Section, render
@@ -153,9 +153,7 @@ def _true_share(tally: Tally) -> Iterator[Sentence]:
     labels = f"{labelled.posts:,} of the {posts:,} different posts are labelled, {labelled.sarcastic:,} as sarcastic"
     drawn = f"{random.posts:,} of them were drawn at random, and {random.sarcastic:,} of those are sarcastic."
     if share := true_share(posts, labelled, random):
-        interval = f" (95% interval: {share.low:.1%} to {share.high:.1%})" * (share.low < share.high)
-        least = "at least " * (share.value == share.low and random.posts >= FEWEST_FOR_A_SHARE and bool(interval))
-        answer = f"By the labels, the true share of sarcastic posts is {least}{share.value:.1%}{interval}."
+        answer = f"By the labels, the true share of sarcastic posts is {share.in_words()}."
         yield Sentence(f"{labels}. {drawn * bool(random.posts)}".strip(), answer=answer)
     else:
         so_far = f" {labels}, but only {random.posts:,} of them were drawn at random." * bool(labelled.posts)

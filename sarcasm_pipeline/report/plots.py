@@ -4,7 +4,7 @@ import base64
 import io
 import textwrap
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date, timedelta
@@ -19,7 +19,7 @@ from sklearn.decomposition import PCA
 
 from sarcasm_pipeline.core.posts import CLASSES
 from sarcasm_pipeline.metrics import outcomes
-from sarcasm_pipeline.metrics.share import Share
+from sarcasm_pipeline.metrics.intervals import Share
 from sarcasm_pipeline.runs.comparison import ranked
 from sarcasm_pipeline.runs.predictions import Predictions, Verdicts, fused_rows
 from sarcasm_pipeline.runs.results import Result
@@ -198,7 +198,7 @@ def parameter_counts(counts: Mapping[str, int]) -> Plot:
 
 def shares_by_group(shares: Sequence[tuple[str, Share]]) -> Plot:
     plot = Plot("The share of posts that are flagged. A line is its 95% interval.", width=_WIDE)
-    values, lows, highs = np.array([share for _, share in shares]).T
+    values, lows, highs = _values_and_ends(share for _, share in shares)
     with plot.rows("", [name for name, _ in shares]) as panel:
         panel.barh(range(len(shares)), values, 0.6, color=_COLOURS[1], alpha=0.45)
         panel.hlines(range(len(shares)), lows, highs, color="black", linewidth=1)
@@ -216,7 +216,7 @@ def shares_over_time(unit: str, series: Sequence[tuple[str, Mapping[date, Share]
     margin = max(span / 12, timedelta(1))
     for title, shares in series:
         own: Any = list(shares)
-        values, lows, highs = np.array(list(shares.values())).T
+        values, lows, highs = _values_and_ends(shares.values())
         with plot.panel(title, 1.9) as panel:
             panel.vlines(own, lows, highs, color=_COLOURS[1], alpha=0.25, linewidth=min(6, 150 / len(days)))
             panel.plot(own, values, ".-", color=_COLOURS[1], linewidth=1, clip_on=False)
@@ -225,3 +225,7 @@ def shares_over_time(unit: str, series: Sequence[tuple[str, Mapping[date, Share]
             panel.set_xticks(ticks, map(str, ticks))
             panel.set_xlim(days[0] - margin, days[-1] + margin)
     return plot
+
+
+def _values_and_ends(shares: Iterable[Share]) -> np.ndarray:
+    return np.array([(share.value, share.low, share.high) for share in shares]).T

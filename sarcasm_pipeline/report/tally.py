@@ -11,9 +11,12 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from sarcasm_pipeline.core.duplicates import PostIndex, plain_text
 from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.posts import NO_LABEL, RANDOM, Picture, Post, clean_text, content_key
+from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.core.wording import quoted
 from sarcasm_pipeline.data.columns import ReadingOptions, holds_predictions, listed, plain_name
 from sarcasm_pipeline.data.labels import Labels
@@ -22,7 +25,7 @@ from sarcasm_pipeline.data.records import drawn_of
 from sarcasm_pipeline.data.rows import Row, as_list, as_text
 from sarcasm_pipeline.data.tables import PostFile
 from sarcasm_pipeline.metrics import wilson_interval
-from sarcasm_pipeline.metrics.share import Count, Share
+from sarcasm_pipeline.metrics.intervals import Count, Share, count_labels
 from sarcasm_pipeline.report.dates import ORDERS, days_of
 from sarcasm_pipeline.store.answers import AnsweredPosts, AnswerLog
 
@@ -33,6 +36,7 @@ PERIODS = {
     "month": "date({}, 'start of month')",
     "year": "date({}, 'start of year')",
 }
+_PARTS = (View.TEXT, View.PIXELS, View.TAGS, View.OCR, View.CONTEXT)
 _WORDS = ("id", "text", "tags", "ocr", "context")
 
 
@@ -166,19 +170,17 @@ class Tally:
             answered = AnsweredPosts(posts, self._log)
             changes = [(int(answered.labels[n]), answered.drawn[n] == RANDOM, numbers[n]) for n in answered.latest]
             self._database.executemany("UPDATE posts SET label = ?, random = ? WHERE number = ?", changes)
-        counts = self._one(
-            "SELECT count(*), total(label >= 0), total(label = 1), total(label >= 0 AND random), "
-            "total(label = 1 AND random) FROM "
-            "(SELECT max(label) AS label, max(random) AS random FROM posts WHERE copy IS NOT NULL GROUP BY copy)"
-        )
-        different, *of_labels = map(int, counts)
-        return different, Count(*of_labels[:2]), Count(*of_labels[2:]), problem
+        (different,) = self._one("SELECT count(DISTINCT copy) FROM posts")
+        rows = self._database.execute("SELECT copy, label, random FROM posts WHERE copy IS NOT NULL AND label >= 0")
+        originals, labels, random = np.fromiter(rows, (np.int64, 3)).T
+        return different, *count_labels(originals, labels, random == 1), problem
 
     def _post(self, row: Row, number: int) -> Post | None:
-        """A fault in a cell that the model does not read has cost no score, and costs no example."""
+        """None for an empty row. A fault in a cell that the model does not read has cost no score, nor an example."""
         for ignored in ((), ("image",), ("image", "context")):
             with suppress(ValueError):
-                return self._labelled(self.file.post(row, number, ignored), row)
+                post = self._labelled(self.file.post(row, number, ignored), row)
+                return post if any(map(post.content, _PARTS)) else None
         return None
 
     def _labelled(self, post: Post, row: Row) -> Post:

@@ -1,6 +1,7 @@
 """Which posts are offered, what is learnt from them, and what is said about quality."""
 
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,16 +12,20 @@ from sarcasm_pipeline import Detector, evaluate, train
 from sarcasm_pipeline.core.duplicates import Duplicates
 from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.posts import NO_LABEL, Dataset, Picture, Post
+from sarcasm_pipeline.data.columns import ReadingOptions
+from sarcasm_pipeline.data.tables import open_table
 from sarcasm_pipeline.labelling.app import doubted_rows
 from sarcasm_pipeline.labelling.estimate import estimate
 from sarcasm_pipeline.labelling.feed import Feed
 from sarcasm_pipeline.labelling.learner import Learner, Predictions
 from sarcasm_pipeline.labelling.session import Session
 from sarcasm_pipeline.metrics import auc
+from sarcasm_pipeline.metrics.intervals import true_share
+from sarcasm_pipeline.report.tally import Tally
 from sarcasm_pipeline.store.index import Cache
 from sarcasm_pipeline.training.start import Start
 from tests.labelling.feeds import CACHE, give, labelled, open_feed, read_sheet, truth
-from tests.support import sarc_json
+from tests.support import sarc_json, write_csv
 
 
 def session(start, random_share=0.2, doubts=None):
@@ -102,12 +107,36 @@ def test_the_advice_follows_the_labels_until_the_share_is_known():
     assert after(0, random_share=0)["advice"]["next"].endswith("12 more labels with `--random-share 1`.")
     assert "% to " in after(160)["advice"]["share"]
     nearly = after(99)
-    assert nearly["advice"]["share"] == "About 13% of the feed is sarcastic (13.0% to 13.3%)."
+    assert nearly["advice"]["share"] == (
+        "By your labels, the share of sarcastic posts is at most 13.3% (95% interval: 13.0% to 13.3%)."
+    )
     assert "beats guessing" in nearly["advice"]["model"]
     assert [*after(1)["advice"].values()][1:] == [
-        "By your labels, 13.0% of the feed is sarcastic.",
+        "By your labels, the share of sarcastic posts is 13.0%.",
         "You are done: no post is left.",
     ]
+
+
+def test_the_page_and_the_report_give_the_same_share_for_the_same_labels():
+    """Among the labels are copies, copies that disagree, random ones in train, and one of an empty row."""
+    rows = [{"text": f"post {n}", "sarcastic": "", "split": "", "drawn": ""} for n in range(400)]
+    for number, row in enumerate(rows[:40]):
+        row.update(sarcastic=int(number < 10), split="train" if number % 8 == 0 else "test", drawn="random")
+    rows += [rows[1], rows[2] | {"sarcastic": 0}, rows[39] | {"text": ""}]
+    posts = [Post(str(n), row["text"]) for n, row in enumerate(rows)]
+    for number, row in enumerate(rows):
+        if row["drawn"]:
+            posts[number] = Post(str(number), row["text"], row["sarcastic"], row["split"], drawn=row["drawn"])
+    shown = estimate(Feed(Cache(CACHE, Dataset("d", posts), {})), Predictions(np.zeros(403), 0.5, 0), 0.2)
+    file = open_table(write_csv(Path("feed.csv"), rows), ReadingOptions())
+    with closing(Tally(file, [], ReadingOptions(), None)) as tally:
+        for row in file.rows:
+            tally.add(row, {"label": 0, "probability": 0.1})
+        different, labelled_posts, random, _ = tally.labels()
+    share = true_share(different, labelled_posts, random)
+    assert (different, labelled_posts, random, share.value) == (400, (40, 10), (40, 10), 0.25)
+    assert shown["share"] == {"value": 0.25, "low": share.low, "high": share.high}
+    assert share.in_words() in shown["advice"]["share"]
 
 
 def test_the_estimate_rests_on_random_posts_alone_which_are_never_learnt(feed, start):

@@ -206,6 +206,11 @@ def test_the_true_share_counts_what_is_known(report):
     assert "not the true share" in words(report([*feed(0, 30, label=1), *feed(0, 30, label=0)]))  # Or sentiments
 
 
+def test_without_a_sarcastic_label_the_true_share_is_no_lower_bound(report):
+    rows = [*feed(0, 50, sarcastic=0, drawn="random"), *feed(0, 950, sarcastic="", drawn="")]
+    assert "true share of sarcastic posts is 0.0% (95% interval: 0.0% to 4.6%)." in words(report(rows))
+
+
 def test_the_answers_of_sarc_label_count_and_only_the_random_ones_estimate(report):
     rows = feed(100, 300)
     index = PostIndex(posts := [Post(text=row["text"]) for row in rows])

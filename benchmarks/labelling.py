@@ -20,9 +20,8 @@ from sklearn.preprocessing import scale
 from benchmarks.harness import Options
 from sarcasm_pipeline import extract, train
 from sarcasm_pipeline.core.posts import NO_LABEL, UNLABELLED, Dataset
-from sarcasm_pipeline.labelling.estimate import model_scores
+from sarcasm_pipeline.labelling.estimate import Learner, Predictions, model_scores
 from sarcasm_pipeline.labelling.feed import Feed
-from sarcasm_pipeline.labelling.learner import Learner, Predictions
 from sarcasm_pipeline.labelling.session import Session
 from sarcasm_pipeline.metrics import auc
 from sarcasm_pipeline.metrics.intervals import Count, true_share

@@ -72,8 +72,8 @@ def label(
     from sarcasm_pipeline.core.device import head_device
     from sarcasm_pipeline.extraction.source import check_source
     from sarcasm_pipeline.labelling.app import doubted_rows, label_on_page
+    from sarcasm_pipeline.labelling.estimate import Learner
     from sarcasm_pipeline.labelling.feed import Feed
-    from sarcasm_pipeline.labelling.learner import Learner
     from sarcasm_pipeline.labelling.sheets import check_sheet, export_labels, import_labels, write_next
     from sarcasm_pipeline.runs.locate import locate_run
     from sarcasm_pipeline.store.upkeep import leased_cache

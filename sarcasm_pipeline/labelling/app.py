@@ -18,11 +18,10 @@ from sarcasm_pipeline.core.errors import InputError, SarcError
 from sarcasm_pipeline.core.posts import NO_LABEL
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.data.pictures import BadPicture, decode_picture, or_raise, picture_bytes
+from sarcasm_pipeline.labelling.estimate import Learner
 from sarcasm_pipeline.labelling.feed import TEST, Feed
-from sarcasm_pipeline.labelling.learner import Learner
 from sarcasm_pipeline.labelling.session import Session
-from sarcasm_pipeline.pages import style_sheet
-from sarcasm_pipeline.pages.server import as_json, listening
+from sarcasm_pipeline.pages import as_json, listening, style_sheet
 
 _OWN_NAMES = ("127.0.0.1", "localhost")
 _LARGEST = (2000, 8000)  # The words in a tall screenshot stay legible.

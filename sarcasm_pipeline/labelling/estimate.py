@@ -1,14 +1,16 @@
-"""What the labels so far say of the feed and of the model, in figures and in words."""
+"""The model that learns while a person labels, and what the labels so far say of it and of the feed."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 from scipy.special import expit
 
+from sarcasm_pipeline.core.device import gpu_memory_explained
 from sarcasm_pipeline.core.posts import NO_LABEL, RANDOM
 from sarcasm_pipeline.labelling.feed import Feed
-from sarcasm_pipeline.labelling.learner import Predictions
 from sarcasm_pipeline.metrics import decide, measure_verdicts
 from sarcasm_pipeline.metrics.intervals import (
     FEWEST_FOR_A_SHARE,
@@ -19,11 +21,39 @@ from sarcasm_pipeline.metrics.intervals import (
     intervals,
     true_share,
 )
+from sarcasm_pipeline.store.index import Cache
+from sarcasm_pipeline.training.examples import load_examples
+from sarcasm_pipeline.training.start import Corrector, Start
 
 FEWEST_FOR_SCORES = 5  # Of each class
 _SCORES = ("auc", "precision", "recall")
 
 Figure = dict[str, float] | None  # `value`, `low` and `high`, or None where the posts are too few
+
+
+@dataclass(frozen=True)
+class Predictions:
+    logits: np.ndarray  # Of every post
+    threshold: float  # As a probability
+    learnt: int  # From how many labels
+
+
+class Learner:
+    """It is the model that `sarc train --from` gives.
+
+    The starting model reads each post once. After that only the correction is fitted and applied.
+    """
+
+    def __init__(self, start: Start, cache: Cache, device: torch.device) -> None:
+        inputs = start.inputs(cache)
+        self._corrector = Corrector(start.model(inputs, device), cache, inputs)
+        (self._posts,) = load_examples(cache, inputs, [np.arange(len(cache.dataset.posts))], device)
+        self._start_logits = self._corrector.start_logits(self._posts)
+
+    @gpu_memory_explained()  # It runs in a thread of its own.
+    def learn(self, rows: np.ndarray, labels: np.ndarray) -> Predictions:
+        threshold = self._corrector.fit(self._posts, rows, self._start_logits, labels)
+        return Predictions(self._corrector.logits(self._posts, self._start_logits), threshold, len(rows))
 
 
 def estimate(feed: Feed, predictions: Predictions, random_share: float) -> dict[str, Any]:

@@ -11,9 +11,8 @@ from scipy.special import expit
 
 from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.posts import NO_LABEL
-from sarcasm_pipeline.labelling.estimate import estimate
+from sarcasm_pipeline.labelling.estimate import Learner, estimate
 from sarcasm_pipeline.labelling.feed import Feed, Offer
-from sarcasm_pipeline.labelling.learner import Learner
 from sarcasm_pipeline.store.answers import Answer
 
 Screen = dict[str, Any]

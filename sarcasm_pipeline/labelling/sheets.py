@@ -24,9 +24,8 @@ from sarcasm_pipeline.data.labels import Labels
 from sarcasm_pipeline.data.platforms import ROUNDED_ID
 from sarcasm_pipeline.data.records import LOST_TEXT, Cells, context_of, drawn_of, split_of, text_of
 from sarcasm_pipeline.data.tables import open_table, table_path
-from sarcasm_pipeline.labelling.estimate import estimate
+from sarcasm_pipeline.labelling.estimate import Learner, estimate
 from sarcasm_pipeline.labelling.feed import NO_SPLIT, Feed, Offer
-from sarcasm_pipeline.labelling.learner import Learner
 
 _Written = dict[str, str | int | list[str]]
 

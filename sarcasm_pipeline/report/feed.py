@@ -64,7 +64,7 @@ def report_of_table(file: PostFile, predictions: Iterable[Mapping[str, Any]], by
 
 
 def feed_report(tally: Tally, scorer: Scorer, date_order: str | None = None) -> tuple[str, list[Sentence]]:
-    """The page, and the sentences that it opens with. `date_order` is one of `dates.ORDERS`."""
+    """The page, and the sentences that it opens with. `date_order` is one of `tally.DATE_ORDERS`."""
     whole, examples = tally.whole(), _Examples(scorer)
     groups = {column: tally.groups(column, _MOST_GROUPS) for column in tally.by}
     first = [(column, group) for column in tally.by[:1] for group in groups[column][0]]

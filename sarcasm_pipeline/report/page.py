@@ -19,10 +19,9 @@ from sarcasm_pipeline.core.wording import in_a_line
 from sarcasm_pipeline.pages import style_sheet
 from sarcasm_pipeline.report import plots, summary
 from sarcasm_pipeline.report.audits import Findings, audit_parts
-from sarcasm_pipeline.report.cards import Cards
+from sarcasm_pipeline.report.cards import Cards, confident_mistakes
 from sarcasm_pipeline.report.conditions import date_in_words, inputs_of
 from sarcasm_pipeline.report.exports import FIRST_LINE, to_csv, to_latex, to_markdown
-from sarcasm_pipeline.report.mistakes import confident_mistakes
 from sarcasm_pipeline.report.published import SOURCES, ablation_beside_published, beside_published
 from sarcasm_pipeline.report.selection import (
     Sources,

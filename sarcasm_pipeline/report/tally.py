@@ -7,11 +7,13 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import date, datetime, timedelta
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from dateutil import parser
 
 from sarcasm_pipeline.core.duplicates import PostIndex, plain_text
 from sarcasm_pipeline.core.errors import InputError
@@ -26,11 +28,10 @@ from sarcasm_pipeline.data.rows import Row, as_list, as_text
 from sarcasm_pipeline.data.tables import PostFile
 from sarcasm_pipeline.metrics import wilson_interval
 from sarcasm_pipeline.metrics.intervals import Count, Share, count_labels
-from sarcasm_pipeline.report.dates import ORDERS, days_of
 from sarcasm_pipeline.store.answers import AnsweredPosts, AnswerLog
 
 # The first day of the period that a day lies in, in SQL
-PERIODS = {
+_PERIODS = {
     "day": "{}",
     "week": "date({}, '-6 days', 'weekday 1')",
     "month": "date({}, 'start of month')",
@@ -38,6 +39,13 @@ PERIODS = {
 }
 _PARTS = (View.TEXT, View.PIXELS, View.TAGS, View.OCR, View.CONTEXT)
 _WORDS = ("id", "text", "tags", "ocr", "context")
+
+DATE_ORDERS = ("day-first", "month-first")
+_IN_DIGITS = re.compile(r"(\d\d?)[/.-] ?(\d\d?)[/.-] ?(\d{4}|\d\d)(?![\d:])")
+_NUMBER = re.compile(r"\d+(\.\d*)?")
+_EXCEL, _UNIX = date(1899, 12, 30), date(1970, 1, 1)
+_YEARS = range(1970, 2100)
+_LONGEST_DATE = 100
 
 
 class Group(NamedTuple):
@@ -91,14 +99,14 @@ class Tally:
         if (flagged := prediction["label"]) is None:
             self.unscored["could not be scored" if prediction["error"] else ", ".join(prediction["notes"])] += 1
             self.first_error = self.first_error or prediction["error"] or ""
-        post, date = self._post(row, number), self.file.by_field(row).cells.get("date")
+        post, written = self._post(row, number), self.file.by_field(row).cells.get("date")
         if post and self._logged:
             digests = PostIndex([post]).digests(post)
             if self._logged.issuperset(digests.values()):
                 self._answered.setdefault(str(digests), (number, post))
-        days = days_of(date)
+        days = days_of(written)
         if days[0] != days[1] and all(days):
-            self.date_in_digits = self.date_in_digits or str(date)
+            self.date_in_digits = self.date_in_digits or str(written)
         label = post.label if post else NO_LABEL
         values = [number, post and _copy_key(post, flagged), prediction["probability"], flagged, label]
         values += [bool(post and post.drawn == RANDOM), *(day and day.isoformat() for day in days)]
@@ -128,19 +136,19 @@ class Tally:
         return groups, others, next(self._groups("''", rest, *names), None)
 
     def date_orders(self) -> list[str]:
-        """Those of `ORDERS` in which every date can be read that either can. One stands for both if they agree."""
+        """Those of `DATE_ORDERS` in which every date can be read that either can. One stands for both if they agree."""
         *failed, differing = self._one(
             "SELECT total(day0 IS NULL AND day1 IS NOT NULL), total(day1 IS NULL AND day0 IS NOT NULL), "
             "total(day0 != day1) FROM posts"
         )
-        orders = [order for order, count in zip(ORDERS, failed, strict=True) if not count]
+        orders = [order for order, count in zip(DATE_ORDERS, failed, strict=True) if not count]
         return orders if differing else orders[:1]
 
     def periods(self, order: str, unit: str, within: tuple[str, str] | None = None) -> Iterator[Group]:
         """The earliest first, named by their first day. `within` is a column, and one of its values."""
-        day = f"day{ORDERS.index(order)}"
+        day = f"day{DATE_ORDERS.index(order)}"
         where, values = self._within(within)
-        return self._groups(PERIODS[unit].format(day), f"{day} IS NOT NULL AND {where}", *values)
+        return self._groups(_PERIODS[unit].format(day), f"{day} IS NOT NULL AND {where}", *values)
 
     def examples(self, most: int, within: tuple[str, str] | None = None) -> list[Example]:
         """The flagged posts with the highest probability, each once."""
@@ -203,6 +211,45 @@ class Tally:
 
     def _one(self, query: str, *values: object) -> Any:
         return self._database.execute(query, values).fetchone()
+
+
+def days_of(cell: object) -> tuple[date | None, date | None]:
+    """The day of a date as an export writes it, in each of `DATE_ORDERS`, and in the cell's own time zone.
+
+    The two differ only for a date such as 3/4/2025.
+    """
+    text = "" if cell is None else str(cell).strip()[:_LONGEST_DATE]
+    if found := _IN_DIGITS.match(text):
+        first, second, year = map(int, found.groups())
+        year += 2000 * (year < 100)
+        return _day(year, second, first), _day(year, first, second)
+    day = None
+    with suppress(ValueError, OverflowError):
+        day = _from_number(float(text)) if _NUMBER.fullmatch(text) and len(text) != 8 else _from_words(text)
+    day = day if day and day.year in _YEARS else None
+    return day, day
+
+
+def _day(year: int, month: int, day: int) -> date | None:
+    with suppress(ValueError):
+        return date(year, month, day) if year in _YEARS else None
+    return None
+
+
+def _from_number(number: float) -> date | None:
+    """Excel counts days. Platforms count seconds, or thousandths, millionths or billionths of one."""
+    if 30_000 < number < 70_000:
+        return _EXCEL + timedelta(int(number))
+    seconds = (number / unit for unit in (1, 1e3, 1e6, 1e9))
+    return next((_UNIX + timedelta(seconds=one) for one in seconds if 5e8 < one < 4e9), None)
+
+
+def _from_words(text: str) -> date | None:
+    with suppress(ValueError):
+        return datetime.fromisoformat(text).date()
+    # The parser fills in what a text leaves out, which shows when it is given other things to fill in.
+    one, other = (parser.parse(text, ignoretz=True, default=datetime(n, n, n)).date() for n in (1, 3))
+    return one if one == other else None
 
 
 def _column(file: PostFile, name: str) -> str:

@@ -1,1 +1,1 @@
-"""The web page and its API. They need the extra `serve`."""
+"""The web page and its API."""

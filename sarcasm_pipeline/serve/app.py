@@ -23,8 +23,7 @@ from sarcasm_pipeline.data.tables import SUFFIXES
 from sarcasm_pipeline.data.text_files import UTF8
 from sarcasm_pipeline.inference.ensemble import Ensemble, EnsembleOptions, post_from
 from sarcasm_pipeline.inference.tables import NO_SHARE
-from sarcasm_pipeline.pages import style_sheet
-from sarcasm_pipeline.pages.server import as_json, listening
+from sarcasm_pipeline.pages import as_json, listening, style_sheet
 from sarcasm_pipeline.serve import json_posts
 from sarcasm_pipeline.serve.scheduling import Scheduler
 from sarcasm_pipeline.serve.uploads import MAX_ROWS, UploadedTable

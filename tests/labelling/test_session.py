@@ -15,9 +15,8 @@ from sarcasm_pipeline.core.posts import NO_LABEL, Dataset, Picture, Post
 from sarcasm_pipeline.data.columns import ReadingOptions
 from sarcasm_pipeline.data.tables import open_table
 from sarcasm_pipeline.labelling.app import doubted_rows
-from sarcasm_pipeline.labelling.estimate import estimate
+from sarcasm_pipeline.labelling.estimate import Learner, Predictions, estimate
 from sarcasm_pipeline.labelling.feed import Feed
-from sarcasm_pipeline.labelling.learner import Learner, Predictions
 from sarcasm_pipeline.labelling.session import Session
 from sarcasm_pipeline.metrics import auc
 from sarcasm_pipeline.metrics.intervals import true_share

@@ -20,9 +20,8 @@ from sarcasm_pipeline.data.columns import ReadingOptions
 from sarcasm_pipeline.data.rows import Row
 from sarcasm_pipeline.data.tables import open_table
 from sarcasm_pipeline.report import plots
-from sarcasm_pipeline.report.dates import days_of
 from sarcasm_pipeline.report.feed import Scorer, _by_validation, feed_report
-from sarcasm_pipeline.report.tally import Group, Tally
+from sarcasm_pipeline.report.tally import Group, Tally, days_of
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.store.answers import Answer, AnswerLog
 from tests.support import noise, refusal, sarc, write_csv

@@ -16,9 +16,9 @@ from sarcasm_pipeline.heads.registry import HEADS
 from sarcasm_pipeline.metrics import decide, measure
 from sarcasm_pipeline.metrics.intervals import intervals
 from sarcasm_pipeline.report import plots
+from sarcasm_pipeline.report.cards import confident_mistakes
 from sarcasm_pipeline.report.conditions import conditions, inputs_of, leaks, unequal_inputs
 from sarcasm_pipeline.report.exports import to_csv, to_latex, to_markdown
-from sarcasm_pipeline.report.mistakes import confident_mistakes
 from sarcasm_pipeline.report.page import build_sections
 from sarcasm_pipeline.report.published import (
     ablation_beside_published,

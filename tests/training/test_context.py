@@ -12,7 +12,7 @@ from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.extraction.extract import Request, add_streams, extract
 from sarcasm_pipeline.heads.model import Model
 from sarcasm_pipeline.heads.registry import HEADS, find_head
-from sarcasm_pipeline.report.mistakes import confident_mistakes
+from sarcasm_pipeline.report.cards import confident_mistakes
 from sarcasm_pipeline.runs.predictions import Predictions
 from sarcasm_pipeline.store.index import read_cache, write_cache
 from sarcasm_pipeline.training.examples import load_examples

@@ -51,12 +51,7 @@ class Conflicts:
 def find_duplicates(posts: Sequence[Post]) -> tuple[list[Repeats], list[Conflicts]]:
     """Among the labelled `posts`. An unlabelled one may still tie two of them into a family."""
     duplicates, repeats, conflicts = Duplicates(posts), [], []
-    keys: dict[str, Sequence[Hashable]] = {
-        "post": duplicates.original.tolist(),
-        "text": [post.key() or None for post in posts],
-        "picture": [of if post.picture_key else None for post, of in zip(posts, duplicates.pictures, strict=True)],
-        "family": duplicates.family.tolist(),
-    }
+    keys = {"post": duplicates.original.tolist(), **_parts(duplicates, posts), "family": duplicates.family.tolist()}
     for what, of in keys.items():
         copies = defaultdict(list)
         for post, key in zip(posts, of, strict=True):
@@ -75,10 +70,19 @@ def find_duplicates(posts: Sequence[Post]) -> tuple[list[Repeats], list[Conflict
 
 
 def near_duplicates(cache: Cache) -> Iterator[Repeats]:
-    """By the first encoder of texts, and of pictures. Exact copies are not counted again."""
+    """By the first encoder of texts, and of pictures. The same text or picture is not counted again."""
+    parts = _parts(Duplicates(cache.dataset.posts), cache.dataset.posts)
     for view, what in ((View.TEXT, "text"), (View.PIXELS, "picture")):
         if stream := next((s for s in cache.streams if s.view == view and not s.fingerprint.tokens), None):
-            yield from _near(cache, stream, what)
+            yield from _near(cache, stream, what, parts[what])
+
+
+def _parts(duplicates: Duplicates, posts: Sequence[Post]) -> dict[str, Sequence[Hashable]]:
+    """For each post, what it shares with those that have the same text, and the same pictures. None if it has none."""
+    return {
+        "text": [text or None for text in duplicates.texts],
+        "picture": [of if post.picture_key else None for post, of in zip(posts, duplicates.pictures, strict=True)],
+    }
 
 
 def _pairs(copies: Sequence[Post], split: str, also_in: str) -> list[tuple[Post, Post]]:
@@ -87,7 +91,7 @@ def _pairs(copies: Sequence[Post], split: str, also_in: str) -> list[tuple[Post,
     return [(post, others[len(others) // 2]) for post in copies if others and post.split == split]
 
 
-def _near(cache: Cache, stream: Stream, what: str) -> Iterator[Repeats]:
+def _near(cache: Cache, stream: Stream, what: str, parts: Sequence[Hashable]) -> Iterator[Repeats]:
     reader, posts, random = StreamReader(cache, stream), cache.dataset.posts, np.random.default_rng(0)
     rows = {split: np.array(cache.dataset.rows(split), dtype=int) for split in SPLITS}
     rows = {split: of[reader.lengths[of] > 0] for split, of in rows.items()}
@@ -108,9 +112,9 @@ def _near(cache: Cache, stream: Stream, what: str) -> Iterator[Repeats]:
             highest = cosines.max(1)
             nearest = np.where(highest > best, block[cosines.argmax(1)], nearest)
             best = np.maximum(best, highest)
-        known = {posts[row].key(stream.view) for row in rows[also_in]}
-        close = ((posts[a], posts[b]) for a, b in zip(asked[best >= NEAR], nearest[best >= NEAR], strict=True))
-        pairs = [(post, other) for post, other in close if post.key(stream.view) not in known]
+        known = {parts[row] for row in rows[also_in]}
+        close = zip(asked[best >= NEAR], nearest[best >= NEAR], strict=True)
+        pairs = [(posts[row], posts[other]) for row, other in close if parts[row] not in known]
         yield _repeats(what, True, split, also_in, [posts[row] for row in asked], pairs)
 
 

@@ -147,7 +147,7 @@ def test_the_benchmarks_known_leaks_are_found():
             r.posts for r in repeats if (r.what, r.split, r.also_in) == ("text", "test", "train")
         )
     mmsd, mmsd2 = found["mmsd"], found["mmsd2"]
-    assert repeated == {"mmsd": 58, "mmsd2": 83}
+    assert repeated == {"mmsd": 61, "mmsd2": 90}
     assert [round(value, 4) for value in mmsd["stray whitespace"].accuracy.values()] == [0.9968, 0.9614, 0.9398]
     assert [round(of["file order"].accuracy["test"], 4) for of in (mmsd, mmsd2)] == [0.9996, 0.9672]
     assert [round(of["id range"].accuracy["test"], 3) for of in (mmsd, mmsd2)] == [0.922, 0.895]
@@ -163,3 +163,10 @@ def test_the_same_reply_in_another_thread_is_no_copy():
         return {one.what for one in [*repeats, *conflicts] if one.posts}
 
     assert found("rain", "rain") == {"post", "text", "family"} and found("rain", "sun") == {"text", "family"}
+
+
+def test_a_repost_has_the_same_text_and_is_not_counted_again_as_nearly_the_same(audit, clean):
+    clean[0]["text"] = " ".join(Random(0).choices(WORDS, k=60))
+    clean[3]["text"] = f"{clean[0]['text'].upper()} @x"
+    of_texts = (one for one in audit(clean[:80])["duplicates"] if one["what"] == "text")
+    assert [(one["near"], one["posts"]) for one in of_texts if one["posts"]] == [(False, 1)]

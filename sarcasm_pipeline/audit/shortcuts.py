@@ -51,7 +51,7 @@ class Token:
 
 def find_shortcuts(posts: Sequence[Post], strongest: Token | None) -> list[Shortcut]:
     """The training posts must have both labels."""
-    judge = _Judge(posts)
+    scorer = _RuleScorer(posts)
     traits: dict[str, tuple[str, Callable[[Post], bool]]] = {
         "stray whitespace": (
             "has a leading, trailing or double space",
@@ -65,11 +65,11 @@ def find_shortcuts(posts: Sequence[Post], strongest: Token | None) -> list[Short
     }
     if strongest:
         traits["strongest token"] = f"has {strongest.token!r}", lambda post: strongest.token in tokens_of(post)
-    by_trait = (judge.trait(name, words, np.array([*map(has, posts)])) for name, (words, has) in traits.items())
-    return [judge.file_order(), _id_range(judge, posts), *filter(None, by_trait), _surface(judge, posts)]
+    by_trait = (scorer.trait(name, words, np.array([*map(has, posts)])) for name, (words, has) in traits.items())
+    return [scorer.file_order(), _id_range(scorer, posts), *filter(None, by_trait), _surface(scorer, posts)]
 
 
-class _Judge:
+class _RuleScorer:
     def __init__(self, posts: Sequence[Post]) -> None:
         self.labels, splits = np.array([post.label for post in posts]), np.array([post.split for post in posts])
         self.splits = {split: splits == split for split in SPLITS if split in splits}
@@ -119,26 +119,27 @@ def _majority(labels: np.ndarray, block: int) -> float:
     return float(np.maximum(sarcastic, np.bincount(blocks) - sarcastic).sum() / len(labels))
 
 
-def _id_range(judge: _Judge, posts: Sequence[Post]) -> Shortcut:
+def _id_range(scorer: _RuleScorer, posts: Sequence[Post]) -> Shortcut:
     """The one range of ids that best marks a class. Numbers within ids sort by their value."""
     padded = [re.sub(r"\d+", lambda digits: digits[0].zfill(24), post.id) for post in posts]
     rank = np.argsort(sorted(range(len(posts)), key=padded.__getitem__))
-    train = np.flatnonzero(judge.train)[np.argsort(rank[judge.train])]
-    weights = 1 / np.bincount(judge.labels[train])  # The classes weigh the same.
-    sums = np.cumsum([0, *np.where(judge.labels[train], weights[1], -weights[0])])
+    train = np.flatnonzero(scorer.train)[np.argsort(rank[scorer.train])]
+    weights = 1 / np.bincount(scorer.labels[train])  # The classes weigh the same.
+    sums = np.cumsum([0, *np.where(scorer.labels[train], weights[1], -weights[0])])
     # The sums end at 0, so the stretch between their lowest and highest point gains the most.
     start, end = sorted((int(sums[:-1].argmin()), int(sums[:-1].argmax())))
     label, first, last = int(sums[end] > sums[start]), train[start], train[end - 1]
     inside = (rank >= rank[first]) & (rank <= rank[last])
     rule = f"{CLASSES[label]} if its id is from {posts[first].id!r} to {posts[last].id!r}"
-    return judge.guesses("id range", rule, inside, label)
+    return scorer.guesses("id range", rule, inside, label)
 
 
-def _surface(judge: _Judge, posts: Sequence[Post]) -> Shortcut:
+def _surface(scorer: _RuleScorer, posts: Sequence[Post]) -> Shortcut:
     traits: Any = CountVectorizer(analyzer=_surface_traits, binary=True).fit_transform(posts)
-    model = LogisticRegression(solver="liblinear", random_state=0).fit(traits[judge.train], judge.labels[judge.train])
+    model = LogisticRegression(solver="liblinear", random_state=0)
+    model.fit(traits[scorer.train], scorer.labels[scorer.train])
     rule = "a classifier of hashtags, emoji, mentions, punctuation, capitals and length"
-    return judge.guesses("surface cues", rule, model.predict(traits) == 1, 1)
+    return scorer.guesses("surface cues", rule, model.predict(traits) == 1, 1)
 
 
 def _surface_traits(post: Post) -> Iterator[str]:

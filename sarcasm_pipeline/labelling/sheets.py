@@ -39,7 +39,7 @@ _MOST_MISSING, _MOST_MISSING_SHARE = 2, 0.05
 
 def check_sheet(feed: Feed, out: Path) -> None:
     """The last round's sheet may be replaced once its labels are in the log. No other file is."""
-    if not (out.is_file() and _spent(feed, out)):
+    if not (out.is_file() and _is_imported(feed, out)):
         _check_new(out, "--out", "If it is a sheet with new labels, take them in with --import first. Or name")
     if not any(map(len, feed.waiting())):
         raise InputError(f"No post of {feed.cache.path} is left to label, besides copies and skipped ones.")
@@ -82,7 +82,7 @@ def _check_new(out: Path, flag: str, fix: str) -> None:
         raise InputError(f"{out} exists, and sarc does not write over it. {fix} a new file for {flag}.")
 
 
-def _spent(feed: Feed, sheet: Path) -> bool:
+def _is_imported(feed: Feed, sheet: Path) -> bool:
     source = feed.cache.source.data
     if sheet.suffix.lower() not in _SUFFIXES or (source and table_path(source) == sheet.resolve()):
         return False
@@ -120,7 +120,7 @@ def _write(out: Path, columns: Sequence[str], table: Sequence[_Written]) -> None
 
 
 @dataclass(frozen=True)
-class Returned:
+class ReturnedSheet:
     header: list[str]
     labels: dict[int, int]  # By row of the cache. NO_LABEL for `skip`.
     blank: int  # How many rows have no label
@@ -155,7 +155,7 @@ def import_labels(feed: Feed, path: Path, reading: ReadingOptions) -> ImportedLa
     return ImportedLabels(len(new) - changed, changed, unchanged, len(skipped), returned.blank)
 
 
-def read_returned(feed: Feed, path: Path, reading: ReadingOptions) -> Returned:
+def read_returned(feed: Feed, path: Path, reading: ReadingOptions) -> ReturnedSheet:
     file = open_table(path, reading, labelled=True)
     if "label" not in file.fields:
         raise InputError(f"{path} has no label column; there are: {listed(file.header)}. Give --column label=NAME.")
@@ -189,7 +189,7 @@ def read_returned(feed: Feed, path: Path, reading: ReadingOptions) -> Returned:
     if problems:
         raise InputError(f"Nothing was taken from {path}. Correct these:\n{listing(problems)}")
     meanings.check(str(path))
-    return Returned(file.header, labels, blank, exported)
+    return ReturnedSheet(file.header, labels, blank, exported)
 
 
 def _drawn_at_random(feed: Feed, answered: Container[int]) -> set[int]:

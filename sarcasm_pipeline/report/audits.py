@@ -25,12 +25,13 @@ class Findings:
 
 
 def audit_tables(audit: Audit) -> list[Table]:
-    return [table for table in (_dataset if audit.kind == "dataset" else _run)(audit.measures) if table.rows]
+    tables = _dataset_tables if audit.kind == "dataset" else _run_tables
+    return [table for table in tables(audit.measures) if table.rows]
 
 
 def audit_parts(audit: Audit) -> list[Findings | Table]:
     """For the report: the findings, then the figures, each under a title that can stand alone."""
-    rows = [[one.text, one.next_step, _posts(one)] for one in audit.findings]
+    rows = [[one.text, one.next_step, _posts_in_words(one)] for one in audit.findings]
     undated = "This audit is from an earlier release, has no date, and may be out of date. Run `sarc audit` again."
     notes = [f"Audited on {date_in_words(audit.made)}." if audit.made else undated]
     findings = Findings(Table(audit.verdict, ["finding", "what to do", "posts"], rows, notes, range(0)))
@@ -39,15 +40,16 @@ def audit_parts(audit: Audit) -> list[Findings | Table]:
 
 def finding_lines(finding: Finding) -> list[str]:
     """For the terminal."""
-    return [f"- {finding.text}", f"  What to do: {finding.next_step}", *[f"  {_posts(finding)}"] * bool(finding.ids)]
+    posts = [f"  {_posts_in_words(finding)}"] if finding.ids else []
+    return [f"- {finding.text}", f"  What to do: {finding.next_step}", *posts]
 
 
-def _posts(finding: Finding) -> str:
+def _posts_in_words(finding: Finding) -> str:
     rest = " `sarc audit` lists all with --json." * (len(finding.ids) > _IDS_SHOWN)
     return f"{finding.which}: {in_a_line(finding.ids, _IDS_SHOWN)}.{rest}" if finding.ids else ""
 
 
-def _dataset(measures: dict[str, Any]) -> Iterator[Table]:
+def _dataset_tables(measures: dict[str, Any]) -> Iterator[Table]:
     rows = [
         [split, f"{of['posts']:,}", f"{of['sarcastic']:,}", _percent(of["sarcastic"] / of["posts"], 1)]
         for split, of in measures["splits"].items()
@@ -55,7 +57,7 @@ def _dataset(measures: dict[str, Any]) -> Iterator[Table]:
     ]
     notes = [f"Left out: {count:,} unlabelled posts."] if (count := measures["unlabelled"]) else []
     yield Table("Class balance", ["split", "posts", "sarcastic", "percent"], rows, notes)
-    yield _duplicates(measures)
+    yield _duplicates_table(measures)
     rows = [
         [
             one["name"],
@@ -99,7 +101,7 @@ def _dataset(measures: dict[str, Any]) -> Iterator[Table]:
         yield Table("Likely wrong labels", ["id", "split", "label", "probability", "text"], rows, notes, range(3, 4))
 
 
-def _duplicates(measures: dict[str, Any]) -> Table:
+def _duplicates_table(measures: dict[str, Any]) -> Table:
     cells: dict[str, dict[str, str]] = {}
     for one in measures["duplicates"]:
         name = "a relative" if one["what"] == "family" else f"{'nearly ' * one['near']}the same {one['what']}"
@@ -113,7 +115,7 @@ def _duplicates(measures: dict[str, Any]) -> Table:
     return Table("Duplicates", ["posts with", *header], rows, ["In brackets, those whose copy has the other label."])
 
 
-def _run(measures: dict[str, Any]) -> Iterator[Table]:
+def _run_tables(measures: dict[str, Any]) -> Iterator[Table]:
     rows = [["none", "", *_scores(measures["metrics"]), "", "", ""]]
     for one in measures["changes"]:
         mean, low, high = (one["difference"][key] for key in ("mean", "low", "high"))

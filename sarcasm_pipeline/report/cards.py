@@ -84,7 +84,7 @@ def confident_mistakes(title: str, seeds: Sequence[Predictions], posts: Sequence
         verdict = f"Labelled {CLASSES[labels[row]]}, but predicted {CLASSES[1 - labels[row]]}{by}."
         scores = ", ".join(map(_beside_threshold, probabilities[row][wrong[row]], thresholds[row][wrong[row]]))
         cards.append(card_of(post, verdict, f"Probability of sarcasm: {scores}.", urls))
-    return Cards(f"{title}: the most confident errors", _count(wrong, len(rows)), cards)
+    return Cards(f"{title}: the most confident errors", _errors_in_words(wrong, len(rows)), cards)
 
 
 def _beside_threshold(probability: float, threshold: float) -> str:
@@ -93,7 +93,7 @@ def _beside_threshold(probability: float, threshold: float) -> str:
     return f"{probability:.{places}f} (threshold {round(threshold, places):.{places}g})"
 
 
-def _count(wrong: np.ndarray, shown: int) -> str:
+def _errors_in_words(wrong: np.ndarray, shown: int) -> str:
     (posts, seeds), erring = wrong.shape, wrong.any(1).sum()
     if not erring:
         return f"It made no errors on {posts:,} posts."

@@ -29,16 +29,17 @@ _ESCAPES = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     **{character: f"${character}$" for character in "<>"},
     **{character: f"{{{character}}}" for character in "[*"},
-    **dict(
-        zip("\\~^|", [rf"\text{name}{{}}" for name in ("backslash", "asciitilde", "asciicircum", "bar")], strict=True)
-    ),
-    **dict(
-        zip(
-            "±→×αβγλ",
-            [f"$\\{name}$" for name in ("pm", "to", "times", "alpha", "beta", "gamma", "lambda")],
-            strict=True,
-        )
-    ),
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "|": r"\textbar{}",
+    "±": r"$\pm$",
+    "→": r"$\to$",
+    "×": r"$\times$",
+    "α": r"$\alpha$",
+    "β": r"$\beta$",
+    "γ": r"$\gamma$",
+    "λ": r"$\lambda$",
     "–": "--",
     "—": "---",
     "−": "$-$",

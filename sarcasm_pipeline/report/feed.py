@@ -1,8 +1,8 @@
 """The feed report: how much of a scored feed is sarcastic, where and when, with its clearest examples."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date
 from difflib import SequenceMatcher
@@ -14,8 +14,6 @@ from ftfy.fixes import unescape_html
 from sarcasm_pipeline.core.errors import DamagedError, InputError
 from sarcasm_pipeline.core.posts import Post
 from sarcasm_pipeline.core.wording import in_a_line, printable, quoted, shortened
-from sarcasm_pipeline.data.columns import ReadingOptions
-from sarcasm_pipeline.data.tables import PostFile
 from sarcasm_pipeline.metrics import decide, outcomes, wilson_interval
 from sarcasm_pipeline.metrics.intervals import FEWEST_FOR_A_SHARE, true_share
 from sarcasm_pipeline.report import plots
@@ -55,27 +53,19 @@ class Scorer:
     predict: Callable[[Post], Mapping[str, Any]]
 
 
-def report_of_table(file: PostFile, predictions: Iterable[Mapping[str, Any]], by: Sequence[str], scorer: Scorer) -> str:
-    """The page, for a prediction of each of the file's rows, none of which has been read yet."""
-    with closing(Tally(file, by, ReadingOptions(), None)) as tally:
-        for row, prediction in zip(file.rows, predictions, strict=True):
-            tally.add(row, prediction)
-        return feed_report(tally, scorer)[0]
-
-
 def feed_report(tally: Tally, scorer: Scorer, date_order: str | None = None) -> tuple[str, list[Sentence]]:
     """The page, and the sentences that it opens with. `date_order` is one of `tally.DATE_ORDERS`."""
     whole, examples = tally.whole(), _Examples(scorer)
     groups = {column: tally.groups(column, _MOST_GROUPS) for column in tally.by}
     first = [(column, group) for column in tally.by[:1] for group in groups[column][0]]
     time = list(_over_time(tally, whole, first, date_order)) if "date" in tally.file.fields else []
-    opening = [*_counts(tally, whole, scorer), *_true_share(tally)]
+    opening = [*_counts_in_words(tally, whole, scorer), *_true_share_in_words(tally)]
     opening += [Sentence(one, warning=True) for run in scorer.runs for one in chance_warnings(run.record())]
     opening += [part for part in time if isinstance(part, Sentence)]
     clearest = [examples.cards("The flagged posts with the highest probability", whole, tally.examples(_EXAMPLES))]
     sections = [
         Section("Summary", [*opening]),
-        *(Section(f"By {column}", list(_by(tally, column, *of, examples))) for column, of in groups.items()),
+        *(Section(f"By {column}", list(_by_column(tally, column, *of, examples))) for column, of in groups.items()),
         Section("Over time", [part for part in time if not isinstance(part, Sentence)]),
         Section("Clearest examples", [*clearest] if whole.flagged else []),
     ]
@@ -86,7 +76,7 @@ def feed_report(tally: Tally, scorer: Scorer, date_order: str | None = None) -> 
     return page.encode(errors="replace").decode(), opening  # A post may end in half an emoji.
 
 
-def _counts(tally: Tally, whole: Group, scorer: Scorer) -> Iterator[Sentence]:
+def _counts_in_words(tally: Tally, whole: Group, scorer: Scorer) -> Iterator[Sentence]:
     share = f" ({whole.share.value:.1%} of those with a verdict)" if whole.scored else ""
     answer = (
         f"Of {_posts(whole.read)} read, {_were(whole.flagged)} flagged as sarcastic{share}, and "
@@ -146,7 +136,7 @@ def _by_validation(labels: np.ndarray, flagged: np.ndarray, whole: Group) -> tup
     )
 
 
-def _true_share(tally: Tally) -> Iterator[Sentence]:
+def _true_share_in_words(tally: Tally) -> Iterator[Sentence]:
     posts, labelled, random, problem = tally.labels()
     if problem:
         yield Sentence(f"The file's labels are not counted. {problem}", warning=True)
@@ -181,7 +171,7 @@ class _Examples:
         return Cards(title, f"{count} Of several sentences, the one that tells most is marked.", cards, open=True)
 
 
-def _by(
+def _by_column(
     tally: Tally, column: str, groups: list[Group], others: int, rest: Group | None, examples: _Examples
 ) -> Iterator[Part]:
     groups = sorted(groups, key=lambda group: -group.share.value if group.scored else 1)
@@ -189,7 +179,7 @@ def _by(
     named += [rest._replace(name=f"the {others:,} rarer values")] if rest else []
     if shares := [(group.name, group.share) for group in named if group.scored]:
         yield plots.shares_by_group(shares)
-    yield _table(f"Flagged posts by {column}", column, named)
+    yield _groups_table(f"Flagged posts by {column}", column, named)
     for group in (group for group in groups if group.flagged):
         found = tally.examples(_EXAMPLES // 2 if groups[_FEW_GROUPS:] else _EXAMPLES, (column, group.name))
         yield examples.cards(f"{_name(group.name)}: the clearest examples", group, found)
@@ -218,10 +208,10 @@ def _over_time(tally: Tally, whole: Group, groups: Sequence[tuple[str, Group]], 
     shares = [(title, {date.fromisoformat(p.name): p.share for p in of if p.scored}) for title, of in series]
     if shares[0][1]:
         yield plots.shares_over_time(unit, [(title, of) for title, of in shares if of])
-        yield _table(f"Flagged posts by {unit}", unit if unit == "day" else f"{unit} from", periods)
+        yield _groups_table(f"Flagged posts by {unit}", unit if unit == "day" else f"{unit} from", periods)
 
 
-def _table(title: str, what: str, groups: Sequence[Group]) -> Table:
+def _groups_table(title: str, what: str, groups: Sequence[Group]) -> Table:
     def row(group: Group) -> list[str]:
         share = ["–", ""]
         if group.scored:

@@ -24,7 +24,7 @@ from sarcasm_pipeline.report.conditions import date_in_words, inputs_of
 from sarcasm_pipeline.report.exports import FIRST_LINE, to_csv, to_latex, to_markdown
 from sarcasm_pipeline.report.published import SOURCES, ablation_beside_published, beside_published
 from sarcasm_pipeline.report.selection import (
-    Sources,
+    StoredFiles,
     current_audits,
     current_studies,
     distinct_studies,
@@ -84,17 +84,17 @@ def render(title: str, about: str, sections: Sequence[Section]) -> str:
 
 
 def build_sections(studies: Sequence[Study], audits: Sequence[Audit]) -> list[Section]:
-    sources = Sources()
-    (studies, old_studies), (audits, old_audits) = current_studies(studies, sources), current_audits(audits, sources)
-    comparisons = main_comparisons(studies, sources)
+    stored = StoredFiles()
+    (studies, old_studies), (audits, old_audits) = current_studies(studies, stored), current_audits(audits, stored)
+    comparisons = main_comparisons(studies, stored)
     groups, leads = [ranked(one.results) for one in comparisons], [one.lead for one in comparisons]
     results = [result for group in groups for result in group]
     ablations, sweeps = (distinct_studies(studies, kind) for kind in ("ablation", "sweep"))
     scorings = [study for study in studies if study.kind == "scoring"]
     published = [table for group in groups if (table := beside_published(group))]
     differences = [differences_table(group) for group in groups if any(one.differences for one in group)]
-    sweep_leads = [sweep_lead(study, sources.predictions) for study in sweeps]
-    predictions = list(_predictions(groups, sources))
+    sweep_leads = [sweep_lead(study, stored.predictions) for study in sweeps]
+    predictions = list(_predictions(groups, stored))
     parts: dict[str, Sequence[Part]] = {
         "Summary": [
             *summary.outdated_summary([*old_studies, *old_audits]),
@@ -107,44 +107,44 @@ def build_sections(studies: Sequence[Study], audits: Sequence[Audit]) -> list[Se
             _TERMS,
         ],
         "Results": [*([overview_table(results)] if len(groups) > 1 else []), *map(results_table, groups, leads)],
-        "Other scores": [part for study in scorings for part in _scoring(study, sources)],
+        "Other scores": [part for study in scorings for part in _scoring(study, stored)],
         "Differences": [_FIRST_NAMED, *differences] if differences else [],
         "Published": [*published, SOURCES] if published else [],
-        "Ablations": [part for study in ablations for part in _ablation(study, sources)],
+        "Ablations": [part for study in ablations for part in _ablation(study, stored)],
         "Sweeps": list(_sweeps(sweeps, sweep_leads)),
         "Audits": [part for audit in audits for part in audit_parts(audit)],
         "Learning curves": list(_learning_curves(results)),
         "Confusion": [plots.confusion_matrices(*found) for found in predictions],
-        "Gates": [_gates(results, sources)],
+        "Gates": [_gates(results, stored)],
         "Parameters": list(_parameters(results)),
         "Features": [plots.feature_maps(*found) for found in predictions],
-        "Errors": list(_mistakes(results, sources)),
-        "Left out": list(dict.fromkeys([*(one.reason for one in (*old_studies, *old_audits)), *sources.problems])),
+        "Errors": list(_mistakes(results, stored)),
+        "Left out": list(dict.fromkeys([*(one.reason for one in (*old_studies, *old_audits)), *stored.problems])),
     }
     shown = {title: [p for p in of if not isinstance(p, plots.Plot) or p.panels] for title, of in parts.items()}
     return [Section(title, of) for title, of in shown.items() if of]
 
 
-def _predictions(groups: Sequence[Sequence[Result]], sources: Sources) -> Iterator[tuple[str, plots.Seeds]]:
+def _predictions(groups: Sequence[Sequence[Result]], stored: StoredFiles) -> Iterator[tuple[str, plots.Seeds]]:
     for group in groups:
-        found = {result.label: seeds for result in group if (seeds := sources.predictions(result))}
+        found = {result.label: seeds for result in group if (seeds := stored.predictions(result))}
         yield protocol_title(group[0].protocol), found
 
 
-def _scoring(study: Study, sources: Sources) -> Iterator[Part]:
+def _scoring(study: Study, stored: StoredFiles) -> Iterator[Part]:
     """Of an ensemble, a precision target, another split, or runs that were compared."""
     runs = in_a_line([Path(path).name for path, digests in study.snapshot.items() if "weights" in digests])
-    table = results_table(study.results, compare_results(study.results, sources.predictions).lead)
+    table = results_table(study.results, compare_results(study.results, stored.predictions).lead)
     yield replace(table, title=f"{runs}: {table.title}")
     if study.results[1:]:
         yield differences_table(study.results)
-    yield from _mistakes(study.results, sources)
+    yield from _mistakes(study.results, stored)
 
 
-def _ablation(study: Study, sources: Sources) -> Iterator[Part]:
+def _ablation(study: Study, stored: StoredFiles) -> Iterator[Part]:
     yield from ablation_beside_published(study.results)
     yield plots.ablation_differences(study.results[1:])
-    yield from (plots.feature_maps(*found) for found in _predictions([study.results], sources))
+    yield from (plots.feature_maps(*found) for found in _predictions([study.results], stored))
 
 
 def _sweeps(studies: Sequence[Study], leads: Sequence[Lead | None]) -> Iterator[Part]:
@@ -168,11 +168,11 @@ def _learning_curves(results: Sequence[Result]) -> Iterator[Part]:
         yield from plots.learning_curves(dataset, of_heads)
 
 
-def _gates(results: Sequence[Result], sources: Sources) -> plots.Plot:
+def _gates(results: Sequence[Result], stored: StoredFiles) -> plots.Plot:
     """Of the first seed: an expert's number means nothing from one seed to the next."""
     heads = {}
     for result in results:
-        if (seeds := sources.predictions(result)) and len(set(labels := seeds[0].labels)) > 1:
+        if (seeds := stored.predictions(result)) and len(set(labels := seeds[0].labels)) > 1:
             heads[f"{result.label}, {protocol_title(result.protocol)}"] = {
                 name.removeprefix("gate/"): [float(np.mean(values[labels == label])) for label in (0, 1)]
                 for name, values in sorted(seeds[0].extras.items())
@@ -188,11 +188,11 @@ def _parameters(results: Sequence[Result]) -> Iterator[Part]:
         yield plots.parameter_counts(counts)
 
 
-def _mistakes(results: Sequence[Result], sources: Sources) -> Iterator[Part]:
+def _mistakes(results: Sequence[Result], stored: StoredFiles) -> Iterator[Part]:
     for result in results:
-        if seeds := sources.predictions(result):
+        if seeds := stored.predictions(result):
             title = f"{result.label}, {protocol_title(result.protocol)}"
-            yield confident_mistakes(title, seeds, sources.posts(result.cache))
+            yield confident_mistakes(title, seeds, stored.posts(result.cache))
 
 
 def _with_code(words: str) -> Markup:

@@ -96,29 +96,19 @@ def ablation_beside_published(results: Sequence[Result]) -> list[Table]:
     shares = {label: float(row["f1"]) / 100 for label, row in published.items()}
     if not macro:  # Like beside like
         own = {row.label: in_points(row.mean("f1") - whole.mean("f1")) for row in results}
-        changes = replace(changes, header=[*changes.header, "in F1"], rows=[[*r, own[r[0]]] for r in changes.rows])
-    return [
-        replace(
-            scores,
-            header=[*scores.header, "published accuracy", f"published {f1}"],
-            rows=[[*row, published[row[0]]["accuracy"], published[row[0]]["f1"]] for row in scores.rows],
-            intervals=[[*row, "", ""] for row in scores.intervals],
-            notes=[*scores.notes, source],
-        ),
-        replace(
-            changes,
-            header=[*changes.header, f"published change in {f1}"],
-            rows=[[*row, in_points(shares[row[0]] - shares[whole.label])] for row in changes.rows],
-            notes=[*changes.notes, source],
-        ),
-    ]
+        changes = changes.with_column("in F1", own)
+    for title, column in (("published accuracy", "accuracy"), (f"published {f1}", "f1")):
+        scores = scores.with_column(title, {label: row[column] for label, row in published.items()})
+    theirs = {label: in_points(share - shares[whole.label]) for label, share in shares.items()}
+    changes = changes.with_column(f"published change in {f1}", theirs)
+    return [replace(table, notes=[*table.notes, source]) for table in (scores, changes)]
 
 
 def ablation_table(results: Sequence[Result], metrics: Sequence[str]) -> Table:
     """The whole head comes first. No row is the best: an ablation chooses nothing."""
     whole = results[0]
     title = f"Ablation of {whole.label}: {protocol_title(whole.protocol)}, {posts_of(whole)}"
-    return replace(scores_table(title, results, metrics, ablation_notes(results)), best=set())
+    return replace(scores_table(title, results, ablation_notes(results), metrics), best=set())
 
 
 def ablation_notes(results: Sequence[Result]) -> list[str]:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from sarcasm_pipeline.core.errors import SarcError
@@ -27,13 +28,15 @@ from sarcasm_pipeline.runs.results import (
 from sarcasm_pipeline.store.index import read_cache
 
 
-class Sources:
-    """Reads each once. One that is gone costs only its own figures."""
+class StoredFiles:
+    """The predictions, caches and runs behind results. It reads each once.
+
+    One that is gone costs only its own figures.
+    """
 
     def __init__(self) -> None:
         self._predictions: dict[tuple[str, ...], list[Predictions]] = {}
-        self._posts: dict[str, Sequence[Post]] = {}
-        self._digests: dict[str, Digests] = {}
+        self.posts, self._digests = cache(self._read_posts), cache(self._read_digests)
         self.problems: list[str] = []
 
     def predictions(self, result: Result) -> list[Predictions]:
@@ -46,30 +49,25 @@ class Sources:
                 self.problems.append(str(error))
         return self._predictions[paths]
 
-    def posts(self, cache: str) -> Sequence[Post]:
-        if cache not in self._posts:
-            try:
-                self._posts[cache] = read_cache(Path(cache)).dataset.posts
-            except SarcError as error:
-                self._posts[cache] = []
-                self.problems.append(f"Whether the results of {Path(cache).name} are current is unknown. {error}")
-        return self._posts[cache]
-
     def changed(self, snapshot: Snapshot) -> str:
         """The names of the caches and runs that are no longer as `snapshot` has them."""
-        changed = (path for path, then in snapshot.items() if has_changed(then, self._now(path, "weights" in then)))
+        changed = (path for path, then in snapshot.items() if has_changed(then, self._digests(path, "weights" in then)))
         return " and ".join(Path(path).name for path in changed)
 
-    def _now(self, path: str, is_run: bool) -> Digests:
+    def _read_posts(self, path: str) -> Sequence[Post]:
+        try:
+            return read_cache(Path(path)).dataset.posts
+        except SarcError as error:
+            self.problems.append(f"Whether the results of {Path(path).name} are current is unknown. {error}")
+            return []
+
+    def _read_digests(self, path: str, is_run: bool) -> Digests:
         """Empty for what cannot be read."""
-        if path not in self._digests:
-            self._digests[path] = {}
-            if is_run:
-                with suppress(SarcError):
-                    self._digests[path] = run_digests(Run(Path(path)).outcome().weights_sha256)
-            elif posts := self.posts(path):
-                self._digests[path] = posts_digests(posts)
-        return self._digests[path]
+        if not is_run:
+            return posts_digests(posts) if (posts := self.posts(path)) else {}
+        with suppress(SarcError):
+            return run_digests(Run(Path(path)).outcome().weights_sha256)
+        return {}
 
 
 @dataclass(frozen=True)
@@ -79,10 +77,10 @@ class Outdated:
     replaced: bool = False  # By a current one
 
 
-def current_audits(audits: Sequence[Audit], sources: Sources) -> tuple[list[Audit], list[Outdated]]:
+def current_audits(audits: Sequence[Audit], stored: StoredFiles) -> tuple[list[Audit], list[Outdated]]:
     kept, outdated = [], []
     for audit in audits:
-        if changed := sources.changed(audit.snapshot):
+        if changed := stored.changed(audit.snapshot):
             name = f"the audit of {audit.subject}"
             outdated.append(Outdated(name, f"Since {name} on {date_in_words(audit.made)}, {changed} changed."))
         else:
@@ -90,9 +88,9 @@ def current_audits(audits: Sequence[Audit], sources: Sources) -> tuple[list[Audi
     return kept, outdated
 
 
-def current_studies(studies: Sequence[Study], sources: Sources) -> tuple[list[Study], list[Outdated]]:
+def current_studies(studies: Sequence[Study], stored: StoredFiles) -> tuple[list[Study], list[Outdated]]:
     """Without the results whose caches or runs have changed, or that later results have outdated."""
-    changes = [(study, sources.changed(study.snapshot)) for study in studies]
+    changes = [(study, stored.changed(study.snapshot)) for study in studies]
     unchanged = [study for study, changed in changes if not changed]
     kept, superseded = _newest([study for study in unchanged if study.kind != "scoring"])
     kept += [study for study in unchanged if study.kind == "scoring"]  # Their snapshots hold all that they rest on.
@@ -136,13 +134,13 @@ def _newest(studies: Sequence[Study]) -> tuple[list[Study], list[tuple[str, Resu
     return kept, outdated
 
 
-def main_comparisons(studies: Sequence[Study], sources: Sources) -> list[Comparison]:
+def main_comparisons(studies: Sequence[Study], stored: StoredFiles) -> list[Comparison]:
     """All heads on the same posts are compared anew, whichever commands scored them, so a pair has one verdict."""
     comparisons = []
     for group in map(ranked, by_protocol(_main_results(studies))):
         named_first = {result.against for result in group}
         group.sort(key=lambda result: result.label not in named_first)
-        comparisons.append(compare_results(group, sources.predictions))
+        comparisons.append(compare_results(group, stored.predictions))
     return comparisons
 
 

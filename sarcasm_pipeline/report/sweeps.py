@@ -8,7 +8,6 @@ from sarcasm_pipeline.core.wording import describe, in_a_line
 from sarcasm_pipeline.report.conditions import dates, inputs_of, posts_of
 from sarcasm_pipeline.report.published import published_settings
 from sarcasm_pipeline.report.tables import (
-    METRIC_TITLES,
     RULE,
     Table,
     holds_in_words,
@@ -54,11 +53,10 @@ def sweep_tables(study: Study, lead: Lead | None) -> list[Table]:
         notes.append(f"{tested} trains on {trained}, so these are the validation posts of {trained}.")
     if published := published_settings(points[0], study.varied):
         notes.append(f"The head's paper chose {published}.")
-    table = scores_table(f"{title}, {posts_of(points[0])}", ranked(points), list(METRIC_TITLES), notes)
-    tables = [table]
+    tables = [scores_table(f"{title}, {posts_of(points[0])}", ranked(points), notes)]
     if test := [result for result in study.results if result.split == "test"]:
         which = "the first of the tied settings" if tie else "the chosen settings"
-        tables.append(scores_table(f"{title}: {which}, {posts_of(test[0])}", test, list(METRIC_TITLES)))
+        tables.append(scores_table(f"{title}: {which}, {posts_of(test[0])}", test))
     return [replace(table, header=["settings", *table.header[1:]]) for table in tables]
 
 

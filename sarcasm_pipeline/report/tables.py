@@ -1,6 +1,6 @@
 """Results as rows of text, for the terminal and the report alike."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -46,6 +46,11 @@ class Table:
                 rows.append(["  95%", *self.intervals[number][1:]])
         return replace(self, rows=rows, intervals=[], best=set())
 
+    def with_column(self, title: str, cells: Mapping[str, str]) -> Self:
+        """A last column, without intervals. `cells` go by the name of their row."""
+        rows, intervals = [[*row, cells[row[0]]] for row in self.rows], [[*row, ""] for row in self.intervals]
+        return replace(self, header=[*self.header, title], rows=rows, intervals=intervals)
+
 
 def percent(result: Result, metric: str) -> str:
     if not result.has(metric):
@@ -78,7 +83,9 @@ def lead_in_words(lead: Lead, best: str = "") -> str:
     return f"{best or lead.best.label} is ahead of the second, {lead.second.label}, by {points}. {verdict}"
 
 
-def scores_table(title: str, results: Sequence[Result], metrics: Sequence[str], notes: Sequence[str] = ()) -> Table:
+def scores_table(
+    title: str, results: Sequence[Result], notes: Sequence[str] = (), metrics: Sequence[str] = (*METRIC_TITLES,)
+) -> Table:
     """A row for each result, in their order, with the best of each metric marked."""
     rows = [[result.label, *(percent(result, metric) for metric in metrics)] for result in results]
     intervals = [["", *(span(result.interval(metric)) for metric in metrics)] for result in results]
@@ -90,12 +97,12 @@ def scores_table(title: str, results: Sequence[Result], metrics: Sequence[str], 
 def results_table(results: Sequence[Result], lead: Lead | None = None) -> Table:
     """Results of one protocol and split, the best macro F1 first."""
     title = f"{protocol_title(results[0].protocol)}, {posts_of(results[0])}"
-    return scores_table(title, ranked(results), list(METRIC_TITLES), [lead_in_words(lead), RULE] if lead else [])
+    return scores_table(title, ranked(results), [lead_in_words(lead), RULE] if lead else [])
 
 
 def caches_table(results: Sequence[Result]) -> Table:
     """One model on several caches. Scores on different posts are not ranked."""
-    table = scores_table(f"{results[0].label} on each cache's {results[0].split} posts", results, list(METRIC_TITLES))
+    table = scores_table(f"{results[0].label} on each cache's {results[0].split} posts", results)
     rows = [[r.cache, f"{r.posts:,}", f"{r.sarcastic:,}", *row[1:]] for r, row in zip(results, table.rows, strict=True)]
     header, intervals = ["cache", "posts", "sarcastic", *table.header[1:]], [["", "", *row] for row in table.intervals]
     return replace(table, header=header, rows=rows, intervals=intervals, best=set())

@@ -5,7 +5,7 @@ import re
 import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -88,10 +88,14 @@ class UploadedTable:
         return column not in self._file.fields.values() and 1 < len(values) < len(self._rows)
 
     def _report(self, predictions: list[Prediction], by: Sequence[str]) -> str:
-        from sarcasm_pipeline.report.feed import Scorer, report_of_table  # Importing matplotlib is slow.
+        from sarcasm_pipeline.report.feed import Scorer, feed_report  # Importing matplotlib is slow.
+        from sarcasm_pipeline.report.tally import Tally
 
         scorer = Scorer(self._ensemble.runs, self._ensemble.threshold, self._ensemble.predict_one)
-        page = report_of_table(replace(self._file, rows=iter(self._rows)), predictions, by, scorer)
+        with closing(Tally(self._file, by, ReadingOptions(), None)) as tally:
+            for row, prediction in zip(self._rows, predictions, strict=True):
+                tally.add(row, prediction)
+            page, _ = feed_report(tally, scorer)
         return self._without_folder(page)
 
     def _without_folder(self, message: str) -> str:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sarcasm_pipeline.report.page import build_sections
-from sarcasm_pipeline.report.selection import Sources
+from sarcasm_pipeline.report.selection import StoredFiles
 from sarcasm_pipeline.runs.audits import load_audits
 from sarcasm_pipeline.runs.results import load_studies
 from sarcasm_pipeline.store.index import read_cache, write_cache
@@ -37,6 +37,6 @@ def test_an_audit_of_format_1_is_marked_and_one_of_format_2_is_dated_until_a_lab
 def test_a_result_that_does_not_say_what_it_rests_on_is_checked_by_its_predictions():
     shutil.unpack_archive(STORED / "format-2.zip")
     study = load_studies(Path("runs"))[0]
-    assert study.results[0].sarcastic and Sources().changed(study.snapshot) == ""
+    assert study.results[0].sarcastic and StoredFiles().changed(study.snapshot) == ""
     correct_a_test_label()
-    assert Sources().changed(study.snapshot) == "posts.h5"
+    assert StoredFiles().changed(study.snapshot) == "posts.h5"

@@ -24,9 +24,8 @@ from sarcasm_pipeline.data.labels import Labels
 from sarcasm_pipeline.data.platforms import ROUNDED_ID
 from sarcasm_pipeline.data.records import LOST_TEXT, Cells, context_of, drawn_of, split_of, text_of
 from sarcasm_pipeline.data.tables import open_table, table_path
-from sarcasm_pipeline.labelling.estimate import estimate
+from sarcasm_pipeline.labelling.estimate import Learner, estimate
 from sarcasm_pipeline.labelling.feed import NO_SPLIT, Feed, Offer
-from sarcasm_pipeline.labelling.learner import Learner
 
 _Written = dict[str, str | int | list[str]]
 
@@ -40,7 +39,7 @@ _MOST_MISSING, _MOST_MISSING_SHARE = 2, 0.05
 
 def check_sheet(feed: Feed, out: Path) -> None:
     """The last round's sheet may be replaced once its labels are in the log. No other file is."""
-    if not (out.is_file() and _spent(feed, out)):
+    if not (out.is_file() and _is_imported(feed, out)):
         _check_new(out, "--out", "If it is a sheet with new labels, take them in with --import first. Or name")
     if not any(map(len, feed.waiting())):
         raise InputError(f"No post of {feed.cache.path} is left to label, besides copies and skipped ones.")
@@ -83,7 +82,7 @@ def _check_new(out: Path, flag: str, fix: str) -> None:
         raise InputError(f"{out} exists, and sarc does not write over it. {fix} a new file for {flag}.")
 
 
-def _spent(feed: Feed, sheet: Path) -> bool:
+def _is_imported(feed: Feed, sheet: Path) -> bool:
     source = feed.cache.source.data
     if sheet.suffix.lower() not in _SUFFIXES or (source and table_path(source) == sheet.resolve()):
         return False
@@ -121,7 +120,7 @@ def _write(out: Path, columns: Sequence[str], table: Sequence[_Written]) -> None
 
 
 @dataclass(frozen=True)
-class Returned:
+class ReturnedSheet:
     header: list[str]
     labels: dict[int, int]  # By row of the cache. NO_LABEL for `skip`.
     blank: int  # How many rows have no label
@@ -156,7 +155,7 @@ def import_labels(feed: Feed, path: Path, reading: ReadingOptions) -> ImportedLa
     return ImportedLabels(len(new) - changed, changed, unchanged, len(skipped), returned.blank)
 
 
-def read_returned(feed: Feed, path: Path, reading: ReadingOptions) -> Returned:
+def read_returned(feed: Feed, path: Path, reading: ReadingOptions) -> ReturnedSheet:
     file = open_table(path, reading, labelled=True)
     if "label" not in file.fields:
         raise InputError(f"{path} has no label column; there are: {listed(file.header)}. Give --column label=NAME.")
@@ -190,7 +189,7 @@ def read_returned(feed: Feed, path: Path, reading: ReadingOptions) -> Returned:
     if problems:
         raise InputError(f"Nothing was taken from {path}. Correct these:\n{listing(problems)}")
     meanings.check(str(path))
-    return Returned(file.header, labels, blank, exported)
+    return ReturnedSheet(file.header, labels, blank, exported)
 
 
 def _drawn_at_random(feed: Feed, answered: Container[int]) -> set[int]:

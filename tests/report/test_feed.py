@@ -20,9 +20,8 @@ from sarcasm_pipeline.data.columns import ReadingOptions
 from sarcasm_pipeline.data.rows import Row
 from sarcasm_pipeline.data.tables import open_table
 from sarcasm_pipeline.report import plots
-from sarcasm_pipeline.report.dates import days_of
 from sarcasm_pipeline.report.feed import Scorer, _by_validation, feed_report
-from sarcasm_pipeline.report.tally import Group, Tally
+from sarcasm_pipeline.report.tally import Group, Tally, days_of
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.store.answers import Answer, AnswerLog
 from tests.support import noise, refusal, sarc, write_csv
@@ -89,6 +88,14 @@ def test_no_errors_are_foretold_where_fewer_posts_are_flagged_than_false_alarms_
     labels, flagged = np.repeat([0, 0, 1, 1], [2700, 300, 800, 1200]), np.repeat([0, 1, 0, 1], [2700, 300, 800, 1200])
     answer, reason = _by_validation(labels, flagged == 1, Group("", 10_000, 10_000, 500, 10_000))
     assert "not known" in answer and "(10.0%)" in reason
+
+
+@pytest.mark.parametrize(("posts", "flags", "wrong"), [(4, 1, 1), (8, 2, 1), (200, 42, 40)])
+def test_errors_are_foretold_where_more_posts_are_flagged_than_false_alarms_would_be(posts, flags, wrong):
+    """The model flags 20% of the sincere posts, and 57% of its flags are wrong."""
+    labels, flagged = np.repeat([0, 0, 1, 1], [1600, 400, 100, 300]), np.repeat([0, 1, 0, 1], [1600, 400, 100, 300])
+    answer, reason = _by_validation(labels, flagged == 1, Group("", posts, posts, flags, posts))
+    assert answer.startswith(f"Expect about {wrong} of") and "it flags 700 of them, 400 wrongly" in reason
 
 
 def test_without_enough_validation_posts_the_probabilities_say_how_many_are_wrong(report):
@@ -196,6 +203,11 @@ def test_the_true_share_counts_what_is_known(report):
     assert "not the true share" in words(report([*rows[:60], *feed(0, 240, sarcastic="")]))
     assert "labels are not counted" in words(report(feed(1, 1, sarcastic="positive")))
     assert "not the true share" in words(report([*feed(0, 30, label=1), *feed(0, 30, label=0)]))  # Or sentiments
+
+
+def test_without_a_sarcastic_label_the_true_share_is_no_lower_bound(report):
+    rows = [*feed(0, 50, sarcastic=0, drawn="random"), *feed(0, 950, sarcastic="", drawn="")]
+    assert "true share of sarcastic posts is 0.0% (95% interval: 0.0% to 4.6%)." in words(report(rows))
 
 
 def test_the_answers_of_sarc_label_count_and_only_the_random_ones_estimate(report):

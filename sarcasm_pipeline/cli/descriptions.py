@@ -129,7 +129,7 @@ def _validation(about: dict[str, Any]) -> list[str]:
         return [f"{posts} One class gives no score."]
     lines = [f"{posts} In percent, with 95% intervals:"]
     for name, title in METRIC_TITLES.items():
-        if (score := about["outcome"]["valid"].get(name)) is not None:
+        if (score := about["outcome"]["valid"][name]) is not None:
             interval = span(support["intervals"][name])
             lines.append(f"  {title} {100 * score:.2f}" + f" ({interval})" * bool(interval))
     return [*lines, *(f"Warning: {warning}" for warning in support["warnings"])]

@@ -11,7 +11,7 @@ Z = 1.96  # The half-width of a 95% interval, in standard errors
 _ROUNDING = 1e-6  # Scores nearer than this, in log-odds, are the same score.
 _LEAST_SCALE = 0.01  # In log-odds for each standard deviation of the logits
 
-# Fractions. `auc` is None for posts of one class. A stored result may lack it.
+# Fractions. `auc` is None for posts of one class.
 Metrics = dict[str, Any]
 
 

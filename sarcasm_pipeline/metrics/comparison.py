@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,6 +12,44 @@ from sarcasm_pipeline.metrics.intervals import Interval
 
 COMPARED = ("macro_f1", "f1")
 RESAMPLES = 2000
+SIGNIFICANCE = 0.05
+
+
+@dataclass(frozen=True)
+class Difference:
+    """One metric of a result, minus that of its reference."""
+
+    mean: float
+    low: float  # The 95% interval over posts, paired
+    high: float
+    p: float | None  # A two-tailed paired t-test over seeds, if there are several
+    p_holm: float | None = None  # The same, once `corrected`
+    p_posts: float = 1.0  # The p of the interval, once `corrected`
+    seeds: int = 1  # That both were trained with
+
+    @property
+    def holds(self) -> bool:
+        """Whether other posts, and other seeds as far as they were tried, would leave its sign as it is."""
+        return max(self.p_posts, self.p_holm or 0) < SIGNIFICANCE
+
+    def reversed(self) -> Self:
+        return replace(self, mean=-self.mean, low=-self.high, high=-self.low)
+
+    def to_json(self) -> dict[str, Any]:
+        return {**asdict(self), "holds": self.holds}
+
+
+def corrected(comparisons: Sequence[dict[str, Difference]]) -> list[dict[str, Difference]]:
+    """With Holm's correction for having made all these comparisons, each metric on its own."""
+    done: list[dict[str, Difference]] = [{} for _ in comparisons]
+    for metric in dict.fromkeys(metric for of in comparisons for metric in of):
+        family = [of.get(metric) for of in comparisons]
+        posts = holm([interval_p(one.mean, one.low, one.high) if one else 1.0 for one in family])
+        seeds = holm([one.p if one else None for one in family])
+        for of, one, p_posts, p_holm in zip(done, family, posts, seeds, strict=True):
+            if one and p_posts is not None:
+                of[metric] = replace(one, p_posts=p_posts, p_holm=p_holm)
+    return done
 
 
 def resampled(labels: np.ndarray, flagged: np.ndarray) -> dict[str, np.ndarray]:
@@ -65,9 +105,9 @@ def paired_p(first: Sequence[float], second: Sequence[float]) -> float | None:
 
 def holm(p_values: Sequence[float | None]) -> list[float | None]:
     """Holm's step-down correction. An undefined test still counts towards the family's size."""
-    corrected: list[float | None] = [None] * len(p_values)
+    adjusted: list[float | None] = [None] * len(p_values)
     ranked = sorted((p, number) for number, p in enumerate(p_values) if p is not None)
     highest = 0.0
     for rank, (p, number) in enumerate(ranked):
-        corrected[number] = highest = max(highest, min(1.0, p * (len(p_values) - rank)))
-    return corrected
+        adjusted[number] = highest = max(highest, min(1.0, p * (len(p_values) - rank)))
+    return adjusted

@@ -32,7 +32,7 @@ def audit_tables(audit: Audit) -> list[Table]:
 def audit_parts(audit: Audit) -> list[Findings | Table]:
     """For the report: the findings, then the figures, each under a title that can stand alone."""
     rows = [[one.text, one.next_step, _posts_in_words(one)] for one in audit.findings]
-    undated = "This audit is from an earlier release, has no date, and may be out of date. Run `sarc audit` again."
+    undated = "This audit has no date, and may be out of date. Run `sarc audit` again."
     notes = [f"Audited on {date_in_words(audit.made)}." if audit.made else undated]
     findings = Findings(Table(audit.verdict, ["finding", "what to do", "posts"], rows, notes, range(0)))
     return [findings, *(replace(table, title=f"{table.title}: {audit.subject}") for table in audit_tables(audit))]
@@ -136,7 +136,7 @@ def _run_tables(measures: dict[str, Any]) -> Iterator[Table]:
     notes += not_scored(measures["left_out"])
     if (threshold := measures["threshold"]) != THRESHOLD:
         notes.append(f"Sarcastic from probability {threshold:.3g}, the run's own threshold.")
-    notes += ["Under each score is its 95% interval."] * ("intervals" in measures)
+    notes += ["Under each score is its 95% interval."] * bool(measures["intervals"])
     spans = [["", "", *_spans(one), "", "", ""] for one in (measures, *measures["changes"])]
     yield Table("Changed posts", header, rows, notes, intervals=spans)
     if pairs := measures["pairs"]:
@@ -168,12 +168,12 @@ def _run_tables(measures: dict[str, Any]) -> Iterator[Table]:
 
 
 def _scores(metrics: dict[str, float]) -> list[str]:
-    auc = metrics.get("auc")
+    auc = metrics["auc"]
     return [_percent(metrics["accuracy"]), _percent(metrics["macro_f1"]), "–" if auc is None else _percent(auc)]
 
 
 def _spans(measured: dict[str, Any]) -> list[str]:
-    return [span(measured.get("intervals", {}).get(metric)) for metric in ("accuracy", "macro_f1", "auc")]
+    return [span(measured["intervals"].get(metric)) for metric in ("accuracy", "macro_f1", "auc")]
 
 
 def _percent(share: float, digits: int = 2) -> str:

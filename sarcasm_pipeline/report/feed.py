@@ -98,7 +98,7 @@ def _expected_wrong(tally: Tally, whole: Group, scorer: Scorer) -> tuple[str, st
             validation = shared_validation([run.seen() for run in scorer.runs])
     if validation and (flagged := decide(validation[1], scorer.threshold)).sum() >= _FEWEST_FLAGGED:
         return _by_validation(validation[0], flagged, whole)
-    if all(record.start or record.settings["calibrate"] for record in records):
+    if all(record.calibrated for record in records):
         return f"Expect about {tally.expected_wrong():,.0f} of the flagged to be wrong.", (
             "That rests on the model's own probabilities, which are fitted to the labels that it learnt from. It has "
             "too few fair validation posts to check them, so this is a rough figure."

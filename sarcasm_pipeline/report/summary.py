@@ -133,6 +133,6 @@ def audits_summary(audits: Sequence[Audit]) -> Iterator[Sentence]:
         yield Sentence("No audit is at hand. `sarc audit` looks for leaks and shortcuts that could flatter a score.")
     for audit in audits:
         checks = list(dict.fromkeys(finding.check for finding in audit.findings))
-        unchecked = "" if audit.snapshot else " It is from an earlier release, and may be out of date."
+        unchecked = "" if audit.snapshot else " It does not say which posts it rests on, and may be out of date."
         found = f"It flagged: {in_a_line(checks)}. The section Audits says what to do." if checks else ""
         yield Sentence((found + unchecked).strip(), bool(checks), audit.verdict)

@@ -6,9 +6,10 @@ from typing import Self
 
 from sarcasm_pipeline.core.benchmarks import PROTOCOLS, protocol_title
 from sarcasm_pipeline.core.wording import in_points
+from sarcasm_pipeline.metrics.comparison import SIGNIFICANCE, Difference
 from sarcasm_pipeline.report.conditions import conditions, dates, posts_of, unequal_inputs
 from sarcasm_pipeline.runs.comparison import Lead, highest, ranked
-from sarcasm_pipeline.runs.results import SIGNIFICANCE, Difference, Result
+from sarcasm_pipeline.runs.results import Result
 
 METRIC_TITLES = {
     "accuracy": "accuracy",

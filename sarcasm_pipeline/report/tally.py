@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from dateutil import parser
 
-from sarcasm_pipeline.core.duplicates import PostIndex, plain_text
+from sarcasm_pipeline.core.duplicates import PostIndex, copy_key
 from sarcasm_pipeline.core.errors import InputError
-from sarcasm_pipeline.core.posts import NO_LABEL, RANDOM, Picture, Post, clean_text, content_key
+from sarcasm_pipeline.core.posts import NO_LABEL, RANDOM, Picture, Post, clean_text, content_key, pictures_key
 from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.core.wording import quoted
 from sarcasm_pipeline.data.columns import ReadingOptions, holds_predictions, listed, plain_name
@@ -108,7 +108,13 @@ class Tally:
         if days[0] != days[1] and all(days):
             self.date_in_digits = self.date_in_digits or str(written)
         label = post.label if post else NO_LABEL
-        values = [number, post and _copy_key(post, flagged), prediction["probability"], flagged, label]
+        values = [
+            number,
+            post and copy_key(_with_looks(post) if flagged else post),
+            prediction["probability"],
+            flagged,
+            label,
+        ]
         values += [bool(post and post.drawn == RANDOM), *(day and day.isoformat() for day in days)]
         values += [_value(row.cells.get(column)) for column in self.by]
         self._database.execute(f"INSERT INTO posts VALUES ({', '.join('?' * len(values))})", values)
@@ -276,13 +282,11 @@ def _value(cell: object) -> str:
         return clean_text(str(cell))
 
 
-def _copy_key(post: Post, flagged: bool) -> int:
-    """Equal for reposts. Only a flagged post's pictures are looked at; the others' count by their names."""
-    pictures: object = [(one.path, one.row) for one in post.pictures]
-    if flagged and post.pictures:
-        with suppress(BadPicture):
-            # Without a text, pictures that look alike may be one meme with different words in it.
-            name = picture_hash if post.text else content_key
-            pictures = sorted({name(or_raise(data)) for _, data in picture_bytes(post.pictures)})
-    parts = plain_text(post.text), plain_text(post.context), pictures or post.tags
-    return int(content_key(ascii(parts).encode())[:15], 16)
+def _with_looks(post: Post) -> Post:
+    """Only a flagged post's pictures are worth reading again. The others' count by their names."""
+    try:
+        files = [or_raise(data) for _, data in picture_bytes(post.pictures)]
+        hashes = tuple(map(picture_hash, files))
+    except BadPicture:
+        return post
+    return replace(post, picture_key=pictures_key(map(content_key, files)), picture_hashes=hashes)

@@ -4,9 +4,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sarcasm_pipeline.metrics.comparison import auc_difference, paired_intervals, paired_p, resampled
+from sarcasm_pipeline.metrics.comparison import (
+    Difference,
+    auc_difference,
+    corrected,
+    paired_intervals,
+    paired_p,
+    resampled,
+)
 from sarcasm_pipeline.runs.predictions import Predictions, Verdicts
-from sarcasm_pipeline.runs.results import Difference, Result, corrected, read_seeds
+from sarcasm_pipeline.runs.results import Result, read_seeds
 
 _TIE = 1e-9
 

@@ -1,8 +1,7 @@
 """Stored results, from which every table and plot is derived."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,14 +9,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from sarcasm_pipeline.core.errors import DamagedError
 from sarcasm_pipeline.core.files import json_digest, list_digest, read_document, relative_path, write_document
 from sarcasm_pipeline.core.posts import NO_LABEL, Post
-from sarcasm_pipeline.metrics.comparison import holm, interval_p
+from sarcasm_pipeline.metrics.comparison import Difference
 from sarcasm_pipeline.runs.predictions import Predictions, read_predictions
+from sarcasm_pipeline.runs.upgrades import upgraded_results
 
 VERSION = 3
-SIGNIFICANCE = 0.05
 _POST_PARTS = ("picture_key", "tags", "ocr", "context", "group")
 
 Digests = dict[str, str]  # Of each part of a cache's posts, or of a run's weights
@@ -33,30 +31,6 @@ class SeedResult:
     threshold: float = 0.5
     flagged: int | None = None  # How many posts it calls sarcastic
     intervals: dict[str, Any] = field(default_factory=dict)  # Each metric's 95% interval, or None
-
-
-@dataclass(frozen=True)
-class Difference:
-    """One metric of a result, minus that of its reference."""
-
-    mean: float
-    low: float  # The 95% interval over posts, paired
-    high: float
-    p: float | None  # A two-tailed paired t-test over seeds, if there are several
-    p_holm: float | None = None  # The same, once `corrected`
-    p_posts: float = 1.0  # The p of the interval, once `corrected`
-    seeds: int = 1  # That both were trained with
-
-    @property
-    def holds(self) -> bool:
-        """Whether other posts, and other seeds as far as they were tried, would leave its sign as it is."""
-        return max(self.p_posts, self.p_holm or 0) < SIGNIFICANCE
-
-    def reversed(self) -> Self:
-        return replace(self, mean=-self.mean, low=-self.high, high=-self.low)
-
-    def to_json(self) -> dict[str, Any]:
-        return {**asdict(self), "holds": self.holds}
 
 
 @dataclass(frozen=True)
@@ -95,7 +69,7 @@ class Result:
     made: str = ""  # When its study was stored
 
     def has(self, metric: str) -> bool:
-        return all(run.metrics.get(metric) is not None for run in self.runs)
+        return all(run.metrics[metric] is not None for run in self.runs)
 
     def mean(self, metric: str) -> float:
         return float(np.mean([run.metrics[metric] for run in self.runs]))
@@ -140,19 +114,6 @@ class Study:
     snapshot: Snapshot = field(default_factory=dict)
 
 
-def corrected(comparisons: Sequence[dict[str, Difference]]) -> list[dict[str, Difference]]:
-    """With Holm's correction for having made all these comparisons, each metric on its own."""
-    done: list[dict[str, Difference]] = [{} for _ in comparisons]
-    for metric in dict.fromkeys(metric for of in comparisons for metric in of):
-        family = [of.get(metric) for of in comparisons]
-        posts = holm([interval_p(one.mean, one.low, one.high) if one else 1.0 for one in family])
-        seeds = holm([one.p if one else None for one in family])
-        for of, one, p_posts, p_holm in zip(done, family, posts, seeds, strict=True):
-            if one and p_posts is not None:
-                of[metric] = replace(one, p_posts=p_posts, p_holm=p_holm)
-    return done
-
-
 def read_seeds(result: Result) -> list[Predictions]:
     return [read_predictions(Path(run.predictions), run.threshold) for run in result.runs if run.predictions]
 
@@ -161,7 +122,8 @@ def posts_digests(posts: Sequence[Post]) -> Digests:
     labelled = [post for post in posts if post.label != NO_LABEL]
     digests = {"posts": list_digest((post.id, post.split, post.label, post.words()) for post in labelled)}
     for split in ("valid", "test"):
-        digests |= _labels_digest(split, ((post.id, post.label) for post in labelled if post.split == split))
+        labels = sorted((post.id, post.label) for post in labelled if post.split == split)
+        digests[f"labels/{split}"] = list_digest(labels)
     parts = {part: [getattr(post, part) for post in labelled] for part in _POST_PARTS}
     return digests | {part: list_digest(values) for part, values in parts.items() if any(values)}
 
@@ -197,33 +159,10 @@ def load_studies(runs: Path) -> list[Study]:
     """Oldest first."""
     studies = []
     for path in (runs / "results").glob("*.json"):
-        body = read_document(path, "results", VERSION)
-        results = [Result.from_json({**result, "made": body["made"]}) for result in body["results"]]
-        snapshot = body.get("snapshot") or body.get("basis", {})
-        study = Study(body["kind"], results, body["varied"], body["chosen"], body["made"], snapshot)
-        study = _with_paths(study, lambda path: loaded_path(path, runs))
-        studies.append(study if "snapshot" in body else _upgraded(study))
+        body = upgraded_results(read_document(path, "results", VERSION), runs)
+        results = [Result.from_json({**result, "made": body["made"]}) for result in body.pop("results")]
+        studies.append(_with_paths(Study(**body, results=results), lambda path: loaded_path(path, runs)))
     return sorted(studies, key=lambda study: study.made)
-
-
-def _upgraded(study: Study) -> Study:
-    """Formats 1 and 2 corrected only the test over seeds. Where they have no snapshot, the predictions give one."""
-    reference, *others = study.results
-    seeds, snapshot = len(reference.runs), study.snapshot
-    differences = corrected([{of: replace(one, seeds=seeds) for of, one in r.differences.items()} for r in others])
-    results = [reference, *(replace(one, differences=of) for one, of in zip(others, differences, strict=True))]
-    results = [replace(one, reads_ocr="ocr" in one.encoders or bool(one.overrides.get("ocr"))) for one in results]
-    for row, result in enumerate(results):
-        with suppress(DamagedError):  # The report names what is missing.
-            for scored in [] if study.snapshot else read_seeds(result)[:1]:
-                results[row] = replace(result, sarcastic=int(scored.labels.sum()))
-                labels = _labels_digest(result.split, zip(scored.ids, scored.labels.tolist(), strict=True))
-                snapshot = snapshot or {result.cache: labels}
-    return replace(study, results=results, snapshot=snapshot)
-
-
-def _labels_digest(split: str, labels: Iterable[tuple[str, int]]) -> Digests:
-    return {f"labels/{split}": list_digest(sorted(labels))}
 
 
 def _with_paths(study: Study, change: Callable[[str], str]) -> Study:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -10,9 +11,11 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from sarcasm_pipeline.core.duplicates import content_marks
-from sarcasm_pipeline.core.errors import SarcError
-from sarcasm_pipeline.core.files import file_digest, json_digest
+from sarcasm_pipeline.core.errors import DamagedError, SarcError
+from sarcasm_pipeline.core.files import file_digest, json_digest, list_digest
 from sarcasm_pipeline.core.posts import Post
+from sarcasm_pipeline.metrics.comparison import Difference, corrected
+from sarcasm_pipeline.runs.predictions import read_predictions
 from sarcasm_pipeline.runs.record import OPTIONAL_SETTINGS, RunRecord
 from sarcasm_pipeline.store.upgrades import upgraded_stream
 
@@ -40,6 +43,7 @@ def upgraded_record(body: Json, version: int, folder: Path) -> Json:
         outcome.setdefault("threshold", 0.5)
         if not outcome.get("seen_sha256"):
             outcome["seen_sha256"] = file_digest(seen) if (seen := folder / "seen.safetensors").is_file() else ""
+        outcome["valid"] = outcome["valid"] and {"auc": None, **outcome["valid"]}
         if body["start"] and body["chosen"]:  # It was fitted on the validation posts that it scored.
             outcome["valid"] = None
         if _ranks_backwards(folder):  # It scores as it did, but no training takes it for its own result.
@@ -81,11 +85,39 @@ def content_of_format_3(exact: np.ndarray) -> np.ndarray:
     return content
 
 
+def upgraded_results(body: Json, runs: Path) -> Json:
+    """Formats 1 and 2 corrected only the test over seeds. Where they have no snapshot, the predictions give one."""
+    if "snapshot" in body:
+        return body
+    reference, *others = body["results"]
+    seeds, basis = len(reference["runs"]), body.pop("basis", {})
+    differences = [{of: Difference(**one, seeds=seeds) for of, one in r["differences"].items()} for r in others]
+    for result, own in zip(others, corrected(differences), strict=True):
+        result["differences"] = {metric: asdict(one) for metric, one in own.items()}
+    snapshot = basis
+    for result in body["results"]:
+        result["reads_ocr"] = "ocr" in result["encoders"] or bool(result["overrides"].get("ocr"))
+        for run in result["runs"]:
+            run["metrics"].setdefault("auc", None)
+        with suppress(DamagedError):  # The report names what is missing.
+            if not basis and (file := result["runs"][0]["predictions"]):
+                scored = read_predictions(runs / file)
+                result["sarcastic"] = int(scored.labels.sum())
+                labels = list_digest(sorted(zip(scored.ids, scored.labels.tolist(), strict=True)))
+                snapshot = snapshot or {result["cache"]: {f"labels/{result['split']}": labels}}
+    return body | {"snapshot": snapshot}
+
+
 def upgraded_audit(body: Json) -> Json:
     """Format 1 lacks some keys."""
     findings = [{"next_step": "", "which": "", "ids": [], **one} for one in body["findings"]]
-    lacking: Json = {"dataset": {"unlabelled": 0}, "run": {"threshold": 0.5, "pairs": None, "left_out": {}}}
-    return {"basis": {}, **body, "findings": findings, "measures": lacking[body["kind"]] | body["measures"]}
+    measures = {"unlabelled": 0, **body["measures"]}
+    if body["kind"] == "run":
+        measures = {"threshold": 0.5, "pairs": None, "left_out": {}, "intervals": {}, **body["measures"]}
+        measures["metrics"].setdefault("auc", None)
+        for part in ("changes", "slices"):
+            measures[part] = [{"auc": None, "intervals": {}, **one} for one in measures[part]]
+    return {"basis": {}, **body, "findings": findings, "measures": measures}
 
 
 def _ranks_backwards(folder: Path) -> bool:

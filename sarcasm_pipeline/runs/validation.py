@@ -98,7 +98,7 @@ def run_warnings(run: Run) -> list[str]:
 
 def chance_warnings(record: RunRecord) -> list[str]:
     """Unless its validation AUC is more than guessing reaches, by the Mann-Whitney test."""
-    if not (record.outcome and record.outcome.valid) or (auc := record.outcome.valid.get("auc")) is None:
+    if not (record.outcome and record.outcome.valid) or (auc := record.outcome.valid["auc"]) is None:
         return []
     posts, sarcastic = (record.counts["valid"][key] for key in ("posts", "sarcastic"))
     by_luck = 0.5 + Z * ((posts + 1) / (12 * sarcastic * (posts - sarcastic))) ** 0.5

@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 
 from sarcasm_pipeline.heads.registry import HEADS
 from sarcasm_pipeline.metrics import decide, measure
+from sarcasm_pipeline.metrics.comparison import Difference, corrected
 from sarcasm_pipeline.metrics.intervals import intervals
 from sarcasm_pipeline.report import plots
 from sarcasm_pipeline.report.cards import confident_mistakes
@@ -32,11 +33,9 @@ from sarcasm_pipeline.report.tables import Table, differences_table, lead_in_wor
 from sarcasm_pipeline.runs.comparison import compare_results
 from sarcasm_pipeline.runs.predictions import Predictions, write_predictions
 from sarcasm_pipeline.runs.results import (
-    Difference,
     Result,
     SeedResult,
     Study,
-    corrected,
     load_studies,
     read_seeds,
     save_study,

@@ -5,11 +5,12 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property
+from typing import Any
 
 from sarcasm_pipeline.core.errors import InputError, unknown
 from sarcasm_pipeline.core.wording import in_a_line, quoted
 from sarcasm_pipeline.data.platforms import platform_of
-from sarcasm_pipeline.data.text_files import UTF8
+from sarcasm_pipeline.data.text_files import MAX_DEPTH, UTF8
 
 # In the benchmarks this is both the post's id and its picture's name, so it stands in for either.
 _IMAGE_ID = "image_id"
@@ -42,6 +43,10 @@ CONTENT = frozenset(("text", "image", "ocr"))  # A table of posts has one of the
 
 # What `predict` writes first. A user's column with one of these names follows with `input_` before it.
 OWN_COLUMNS = ("id", "probability", "label", "notes", "error")
+
+_WORDS = re.compile(r"[^\W\d_]\W*\s\W*[^\W\d_]|[^\x00-\x7f]")
+_NOT_PROSE = re.compile(r"\w+://\S*|[\d\W_TZ]*|.*[+-]\d{4} \d{4}")  # Addresses, numbers and dates
+_ABSENT = object()
 
 
 class NoContent(InputError):
@@ -89,6 +94,11 @@ class ReadingOptions:
         """Whether these could be the names of a post's parts."""
         keys = dict.fromkeys(map(str, names))
         return not CONTENT.isdisjoint(self.recognised(keys)) or bool(platform_of([keys]))
+
+    def nested_cells(self, cells: Mapping[str, Any]) -> dict[str, Any]:
+        """The values of the columns that `--column` names with dots, such as `text.reply`, where `cells` has them."""
+        found = {name: _at(cells, plain_name(name)) for name in self.columns.values() if "." in name}
+        return {name: value for name, value in found.items() if value is not _ABSENT}
 
     def match(self, header: Sequence[str], wanted: Collection[str] = FIELDS) -> dict[str, str]:
         """Field → the name in `header`, for the fields that it has of those that are `wanted` or were named."""
@@ -140,6 +150,44 @@ class ReadingOptions:
             else [set(rank.split()) - (taken - {_IMAGE_ID}) for rank in (name, *others)]
             for name, others in FIELDS.items()
         }
+
+
+def _at(value: Any, path: str) -> Any:
+    """A key may hold dots itself. In a list, a number picks an item from 0, and a name is looked up in every item."""
+    if not path:
+        return value
+    if isinstance(value, Mapping):
+        inner = ((one, plain_name(key)) for key, one in value.items())
+        found = (_at(one, path[len(key) + 1 :]) for one, key in inner if f"{path}.".startswith(f"{key}."))
+        return next((one for one in found if one is not _ABSENT), _ABSENT)
+    if isinstance(value, list | tuple):
+        step, _, rest = path.partition(".")
+        if step.isdecimal():
+            return _at(value[int(step)], rest) if int(step) < len(value) else _ABSENT
+        each = [one for item in value if (one := _at(item, path)) is not _ABSENT]
+        return [item for one in each for item in (one if isinstance(one, list) else [one])] if each else _ABSENT
+    return _ABSENT
+
+
+def looks_like_text(value: Any) -> bool:
+    return isinstance(value, str) and not _NOT_PROSE.fullmatch(value[:300])
+
+
+def text_places(posts: Iterable[Mapping[str, Any]]) -> list[str]:
+    """The nested fields that hold text, as `--column` names them. Those with the most words come first."""
+    sizes: dict[str, int] = {}
+
+    def look(value: Any, steps: tuple[str, ...]) -> None:
+        if isinstance(value, Mapping | list) and len(steps) < MAX_DEPTH:
+            for key, inner in value.items() if isinstance(value, Mapping) else enumerate(value[:1]):
+                look(inner, (*steps, str(key)))
+        elif len(steps) > 1 and looks_like_text(value):
+            sizes[".".join(steps)] = sizes.get(".".join(steps), 0) + len(_WORDS.findall(value[:300]))
+
+    for post in posts:
+        look(post, ())
+    ranked = sorted(sizes, key=sizes.__getitem__, reverse=True)
+    return [place for place in ranked if sizes[place]] or ranked
 
 
 def holds_predictions(header: Sequence[str]) -> bool:

@@ -8,8 +8,7 @@ from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.wording import quoted
 from sarcasm_pipeline.data.columns import ReadingOptions, listed, plain_name
-from sarcasm_pipeline.data.nested import values_at
-from sarcasm_pipeline.data.platforms import DELETED, Platform, platform_of
+from sarcasm_pipeline.data.platforms import DELETED, Platform, platform_of, values_at
 from sarcasm_pipeline.data.rows import Row, Rows, object_row, under_first_header, under_one_header
 from sarcasm_pipeline.data.text_files import (
     STANDARD_INPUT,

@@ -1,12 +1,18 @@
-"""The platforms whose exports are read as they come. Each is a row of `PLATFORMS`."""
+"""The platforms whose exports are read as they come. Each is a row of `PLATFORMS`.
+
+A row says at which places a post's parts are, however an export has nested, flattened or spelt them. The place
+`user.screen_name` is found in `{"user": {"screenName": …}}`, in the columns `user.screen_name`, `user/screenName` and
+`User Screen Name`, and in a CSV cell `user` that holds a printed dict.
+"""
 
 import html
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
-from sarcasm_pipeline.data.nested import starts, values_at
+from sarcasm_pipeline.data.text_files import parse_printed
 
 # What Reddit leaves in place of a text
 DELETED = re.compile(r"\s*\[\s*(deleted|removed)( by (user|moderator|reddit\b.*))?\s*\]\s*", re.IGNORECASE)
@@ -39,7 +45,7 @@ def _within(holders: str, places: str) -> str:
 
 @dataclass(frozen=True)
 class Platform:
-    """A part is at the first of its places that is filled. Spaces part the places; see `nested` for their spelling."""
+    """A part is at the first of its places that is filled. Spaces part the places."""
 
     name: str
     marks: str  # Any one of these places tells the platform. Those joined by `+` must be there together.
@@ -233,3 +239,37 @@ def platform_of(posts: Iterable[Mapping[str, Any]]) -> Platform | None:
             ):
                 return platform
     return None
+
+
+def values_at(cells: Mapping[str, Any], places: str) -> Iterator[Any]:
+    """What is at each of the `places`, which spaces part. In a list, a step is a number from 0 or an item's `type`."""
+    for key, rest in starts(tuple(cells), places):
+        yield from _inside(cells[key], rest)
+
+
+@lru_cache(maxsize=4096)
+def starts(keys: tuple[str, ...], places: str) -> list[tuple[str, str]]:
+    """The keys with which the places start, each with the rest of its place."""
+    known, found = {_bare(str(key)): key for key in reversed(keys)}, []
+    for steps in (place.split(".") for place in places.split()):
+        for taken in range(len(steps), 0, -1):
+            if (start := _bare("".join(steps[:taken]))) in known:
+                found.append((known[start], ".".join(steps[taken:])))
+    return found
+
+
+def _inside(value: Any, place: str) -> Iterator[Any]:
+    if not place:
+        yield value
+        return
+    value = parse_printed(value) if isinstance(value, str) else value
+    if isinstance(value, list | tuple):
+        kinds = {str(item.get("type")): item for item in value if isinstance(item, dict)}
+        value = kinds | {str(number): item for number, item in enumerate(value)}
+    if isinstance(value, dict):
+        yield from values_at(value, place)
+
+
+@lru_cache(maxsize=4096)
+def _bare(name: str) -> str:
+    return re.sub(r"[\s_./-]", "", name.lower())

@@ -13,8 +13,7 @@ from uuid import UUID
 
 from sarcasm_pipeline.core.wording import quoted
 from sarcasm_pipeline.data.columns import ReadingOptions, listed, plain_name
-from sarcasm_pipeline.data.nested import printed
-from sarcasm_pipeline.data.text_files import MAX_DEPTH, TOO_DEEP, RepeatedKey, parse_json
+from sarcasm_pipeline.data.text_files import MAX_DEPTH, TOO_DEEP, RepeatedKey, parse_json, parse_printed
 
 MAX_CHARACTERS = 100_000
 ROWS_LOOKED_AT = 20  # To tell what a table's columns hold
@@ -25,7 +24,6 @@ NOT_FETCHED = "picture not fetched"
 
 _SINGLE = str | Number | datetime.date | datetime.time | datetime.timedelta | PathLike | UUID
 
-_ABSENT = object()
 _CONTAINERS = (dict, list, tuple)
 
 
@@ -74,7 +72,7 @@ def as_list(value: Any) -> list[Any]:
     if isinstance(value, list | tuple):
         return list(value)
     if isinstance(value, str) and re.match(r"""\[\s*["'\]]""", value) and value.rstrip().endswith("]"):
-        for parse in (parse_json, _parse_printed):
+        for parse in (parse_json, _printed_list):
             try:
                 items = parse(value)
             except ValueError:
@@ -84,10 +82,10 @@ def as_list(value: Any) -> list[Any]:
     return [value]
 
 
-def _parse_printed(text: str) -> Any:
+def _printed_list(text: str) -> Any:
     """NumPy prints no commas, and Python would join its items into one."""
     item = r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")\s*,?"""
-    return printed(re.sub(item, r"\1,", text)) if len(text) <= MAX_CHARACTERS else None
+    return parse_printed(re.sub(item, r"\1,", text)) if len(text) <= MAX_CHARACTERS else None
 
 
 def object_row(where: str, entry: Any, reading: ReadingOptions) -> Row:
@@ -100,7 +98,7 @@ def object_row(where: str, entry: Any, reading: ReadingOptions) -> Row:
     cells = {str(key): value for key, value in entry.items()}
     if len(set(map(plain_name, cells))) < len(entry):
         return Row(where, problem="two keys differ only in case or spacing; rename one")
-    return Row(where, cells | _nested_cells(cells, reading))
+    return Row(where, cells | reading.nested_cells(cells))
 
 
 def under_one_header(rows: Callable[[], Iterator[Row]]) -> Rows:
@@ -130,31 +128,8 @@ def with_nested(header: list[str], rows: Callable[[], Iterator[Row]], reading: R
     """For a table whose header is known: add the nested fields that `--column` names, if any row has them."""
     dotted = dict.fromkeys(name for name in reading.columns.values() if "." in name)
     new = [name for name in dotted if plain_name(name) not in map(plain_name, header)]
-    found = [name for name in new if any(name in _nested_cells(row.cells, reading) for row in rows())]
-    return [*header, *found], (Row(row.where, row.cells | _nested_cells(row.cells, reading)) for row in rows())
-
-
-def _nested_cells(cells: Mapping[str, Any], reading: ReadingOptions) -> dict[str, Any]:
-    """The values of the columns that `--column` names with dots, such as `text.reply`, where `cells` has them."""
-    found = {name: _at(cells, plain_name(name)) for name in reading.columns.values() if "." in name}
-    return {name: value for name, value in found.items() if value is not _ABSENT}
-
-
-def _at(value: Any, path: str) -> Any:
-    """A key may hold dots itself. In a list, a number picks an item from 0, and a name is looked up in every item."""
-    if not path:
-        return value
-    if isinstance(value, Mapping):
-        inner = ((one, plain_name(key)) for key, one in value.items())
-        found = (_at(one, path[len(key) + 1 :]) for one, key in inner if f"{path}.".startswith(f"{key}."))
-        return next((one for one in found if one is not _ABSENT), _ABSENT)
-    if isinstance(value, list | tuple):
-        step, _, rest = path.partition(".")
-        if step.isdecimal():
-            return _at(value[int(step)], rest) if int(step) < len(value) else _ABSENT
-        each = [one for item in value if (one := _at(item, path)) is not _ABSENT]
-        return [item for one in each for item in (one if isinstance(one, list) else [one])] if each else _ABSENT
-    return _ABSENT
+    found = [name for name in new if any(name in reading.nested_cells(row.cells) for row in rows())]
+    return [*header, *found], (Row(row.where, row.cells | reading.nested_cells(row.cells)) for row in rows())
 
 
 def _too_deep(entry: Mapping[str, Any]) -> bool:

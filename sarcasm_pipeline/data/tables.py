@@ -20,13 +20,14 @@ from sarcasm_pipeline.data.columns import (
     holds_exported_labels,
     holds_predictions,
     listed,
+    looks_like_text,
     plain_name,
     refuse_as_truth,
+    text_places,
 )
 from sarcasm_pipeline.data.delimited import read_delimited
 from sarcasm_pipeline.data.json_files import read_json_document, read_json_lines
 from sarcasm_pipeline.data.memory import IN_MEMORY, Table, read_in_memory
-from sarcasm_pipeline.data.nested import looks_like_text, starts, text_places
 from sarcasm_pipeline.data.picture_cells import (
     PICTURE_SUFFIXES,
     NotFetched,
@@ -34,7 +35,7 @@ from sarcasm_pipeline.data.picture_cells import (
     looks_like_pictures,
     without_unfetched,
 )
-from sarcasm_pipeline.data.platforms import DELETED, Platform, exact_id, first, is_filled, platform_of
+from sarcasm_pipeline.data.platforms import DELETED, Platform, exact_id, first, is_filled, platform_of, starts
 from sarcasm_pipeline.data.records import Cells, post_of, to_posts, with_checked_groups, without_odd_group
 from sarcasm_pipeline.data.rows import CUT_SHORT, NO_TEXT, NOT_FETCHED, ROWS_LOOKED_AT, Row, Rows
 from sarcasm_pipeline.data.text_files import (

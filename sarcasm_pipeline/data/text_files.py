@@ -1,14 +1,17 @@
 """Text files, and JSON in them, with errors that name the place."""
 
+import ast
 import codecs
 import gzip
 import io
 import json
 import sys
+import warnings
 import zlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -26,6 +29,7 @@ MAX_UNPACKED = 2_000_000_000  # Bytes
 MAX_UNPACKED_DOCUMENT = 250_000_000  # Of JSON that is not in lines, and so is held whole
 STANDARD_INPUT = Path("-")
 TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
+_LONGEST_PRINTED = 100_000
 
 
 class RepeatedKey(dict[str, Any]):
@@ -146,6 +150,19 @@ def parse_json(text: str) -> Any:
         return _DECODER.decode(text)
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
+
+
+@lru_cache(maxsize=16)  # Several places may start in one cell.
+def parse_printed(text: str) -> Any:
+    """The list or dict that stands in a cell as JSON, or as Python prints it. None if there is none."""
+    if text.startswith(("{", "[")) and len(text) <= _LONGEST_PRINTED:
+        for parse in (parse_json, ast.literal_eval):
+            with (
+                suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),
+                warnings.catch_warnings(action="ignore"),  # Of backslashes in the text
+            ):
+                return parse(text)
+    return None
 
 
 def read_json(path: Path, encoding: str = UTF8, assigned: bool = False) -> Any:

@@ -12,7 +12,7 @@ from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.wording import in_a_line, quoted
 from sarcasm_pipeline.data.columns import plain_name
 from sarcasm_pipeline.data.labels import Labels
-from sarcasm_pipeline.data.picture_cells import PictureFolder, pictures_in, without_unfetched
+from sarcasm_pipeline.data.pictures import PictureFolder, pictures_in, without_unfetched
 from sarcasm_pipeline.data.platforms import DELETED, ROUNDED_ID
 from sarcasm_pipeline.data.rows import Row, as_list, as_text
 

@@ -15,7 +15,7 @@ from sarcasm_pipeline.core.posts import SPLITS, Dataset, Picture, Post
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.data.columns import ReadingOptions
 from sarcasm_pipeline.data.memory import IN_MEMORY, Table
-from sarcasm_pipeline.data.picture_cells import PictureFolder
+from sarcasm_pipeline.data.pictures import PictureFolder
 from sarcasm_pipeline.data.records import to_posts
 from sarcasm_pipeline.data.rows import Row
 from sarcasm_pipeline.data.tables import SUFFIXES, UNNAMED, check_image_dir, read_table, table_path

@@ -28,7 +28,7 @@ from sarcasm_pipeline.data.columns import (
 from sarcasm_pipeline.data.delimited import read_delimited
 from sarcasm_pipeline.data.json_files import read_json_document, read_json_lines
 from sarcasm_pipeline.data.memory import IN_MEMORY, Table, read_in_memory
-from sarcasm_pipeline.data.picture_cells import (
+from sarcasm_pipeline.data.pictures import (
     PICTURE_SUFFIXES,
     NotFetched,
     PictureFolder,

@@ -15,7 +15,7 @@ from sarcasm_pipeline.core.posts import Post
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.data.columns import ReadingOptions, plain_name
 from sarcasm_pipeline.data.memory import Table, is_table
-from sarcasm_pipeline.data.picture_cells import AnyPicture
+from sarcasm_pipeline.data.pictures import AnyPicture
 from sarcasm_pipeline.data.tables import open_table
 from sarcasm_pipeline.encoders.compute import Compute
 from sarcasm_pipeline.inference.ensemble import Ensemble, EnsembleOptions, Prediction, post_from

@@ -25,8 +25,17 @@ from sarcasm_pipeline.core.streams import Stream
 from sarcasm_pipeline.core.threads import chunks, map_ahead
 from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.core.wording import shortened
-from sarcasm_pipeline.data.picture_cells import MAX_PICTURES, AnyPicture, PictureFolder, as_picture, pictures_in
-from sarcasm_pipeline.data.pictures import BadPicture, decode_picture, or_raise, picture_bytes
+from sarcasm_pipeline.data.pictures import (
+    MAX_PICTURES,
+    AnyPicture,
+    BadPicture,
+    PictureFolder,
+    as_picture,
+    decode_picture,
+    or_raise,
+    picture_bytes,
+    pictures_in,
+)
 from sarcasm_pipeline.data.records import context_of
 from sarcasm_pipeline.data.rows import MAX_CHARACTERS, as_list
 from sarcasm_pipeline.encoders.compute import Compute

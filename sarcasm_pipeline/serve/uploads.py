@@ -19,7 +19,7 @@ from sarcasm_pipeline.core.threads import chunks
 from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.core.wording import quoted
 from sarcasm_pipeline.data.columns import ReadingOptions
-from sarcasm_pipeline.data.picture_cells import NotFetched, PictureFolder, is_address, pictures_in
+from sarcasm_pipeline.data.pictures import NotFetched, PictureFolder, is_address, pictures_in
 from sarcasm_pipeline.data.rows import Row
 from sarcasm_pipeline.data.tables import open_table
 from sarcasm_pipeline.data.text_files import unpacked_size

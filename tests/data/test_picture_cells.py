@@ -6,8 +6,7 @@ from PIL import Image
 
 from sarcasm_pipeline import InputError
 from sarcasm_pipeline.core.posts import Picture
-from sarcasm_pipeline.data.picture_cells import as_picture
-from sarcasm_pipeline.data.pictures import decode_picture
+from sarcasm_pipeline.data.pictures import as_picture, decode_picture
 from tests.data.reading import posts
 from tests.support import encoded, noise
 

@@ -10,8 +10,7 @@ from pathlib import Path
 
 from sarcasm_pipeline.core.cleaning import clean
 from sarcasm_pipeline.core.posts import Post, content_key
-from sarcasm_pipeline.data.ocr import read_ocr
-from sarcasm_pipeline.data.sources import read_datasets
+from sarcasm_pipeline.data.sources import read_datasets, read_ocr
 from sarcasm_pipeline.inference.marks import without_marks
 
 HERE = Path(__file__).parent

@@ -128,7 +128,7 @@ def predict(
         raise click.UsageError("Give either --data FILE, or one post with --text and --image.")
     if not data and (ocr or executor.remote):
         raise click.UsageError("--ocr, --workers and --ray-address go with --data. One post takes --ocr-text.")
-    from sarcasm_pipeline.data.ocr import read_ocr
+    from sarcasm_pipeline.data.sources import read_ocr
     from sarcasm_pipeline.data.tables import open_table, table_path
     from sarcasm_pipeline.inference import tables, writers
     from sarcasm_pipeline.inference.ensemble import Ensemble

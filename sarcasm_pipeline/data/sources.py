@@ -1,25 +1,26 @@
-"""Find out what `--data` points at, and read it. The benchmarks are read as their authors publish them."""
+"""Read what `--data` and `--ocr` point at. The benchmarks are read as their authors publish them."""
 
 import ast
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from sarcasm_pipeline.core.errors import InputError
+from sarcasm_pipeline.core.errors import InputError, listing
 from sarcasm_pipeline.core.files import file_digest, json_digest
-from sarcasm_pipeline.core.posts import SPLITS, Dataset, Picture, Post
+from sarcasm_pipeline.core.posts import SPLITS, Dataset, Picture, Post, clean_text
 from sarcasm_pipeline.core.progress import note
-from sarcasm_pipeline.data.columns import ReadingOptions
+from sarcasm_pipeline.core.wording import quoted
+from sarcasm_pipeline.data.columns import ReadingOptions, listed, plain_name
 from sarcasm_pipeline.data.memory import IN_MEMORY, Table
 from sarcasm_pipeline.data.pictures import PictureFolder
-from sarcasm_pipeline.data.records import to_posts
+from sarcasm_pipeline.data.records import id_of, text_of, to_posts
 from sarcasm_pipeline.data.rows import Row
-from sarcasm_pipeline.data.tables import SUFFIXES, UNNAMED, check_image_dir, read_table, table_path
-from sarcasm_pipeline.data.text_files import numbered_lines, read_json
+from sarcasm_pipeline.data.tables import READERS, SUFFIXES, UNNAMED, check_image_dir, read_rows, read_table, table_path
+from sarcasm_pipeline.data.text_files import MAX_UNPACKED, checked_size, numbered_lines, read_json, unpacked_name
 
 FETCH_ADVICE = """\
 Fetch MMSD and MMSD2.0, with their pictures:
@@ -36,10 +37,11 @@ PUBLISHED_COUNTS = {
 _PARQUET_FOLDERS = {"mmsd": "mmsd-v1", "mmsd2": "mmsd-v2"}
 _PICTURE_FOLDER = "dataset_image"
 _SEARCH_DEPTH = 4
+_OCR_FORMS = "Give a .txt with an id, a space and the text on each line, or a table with the columns id and ocr."
 
 # MMSD was collected by these words, so the benchmark leaves out every post that still has one.
-GIVEAWAYS = frozenset("sarcasm sarcastic reposting <url> joke humour humor jokes irony ironic exgag".split())  # noqa: SIM905
-MMSD_FILES = {"train": "train.txt", "valid": "valid2.txt", "test": "test2.txt"}
+_GIVEAWAYS = frozenset("sarcasm sarcastic reposting <url> joke humour humor jokes irony ironic exgag".split())  # noqa: SIM905
+_MMSD_FILES = {"train": "train.txt", "valid": "valid2.txt", "test": "test2.txt"}
 
 
 def read_datasets(
@@ -73,6 +75,56 @@ def source_digest(data: Path | Table) -> str | None:
     return _Benchmarks(data, None).digest() if isinstance(data, Path) and data.is_dir() else None
 
 
+def read_ocr(path: Path, encoding: str) -> dict[str, str]:
+    """The words inside each post's picture, by the post's id."""
+    if not path.is_file():
+        raise InputError(f"--ocr {path} is not a file. {_OCR_FORMS}")
+    texts: dict[str, str] = {}
+    problems = []
+    for row in _ocr_rows(path, encoding):
+        try:
+            if row.problem:
+                raise ValueError(row.problem)
+            id, text = id_of(row.cells, 0), clean_text(text_of(row.cells, "ocr"))
+            if texts.setdefault(id, text) != text:
+                raise ValueError(f"the id {quoted(id)} already has another text; keep one")
+        except ValueError as problem:
+            problems.append(f"{row.where}: {problem}")
+    if problems:
+        raise InputError(f"Correct these in {path}:\n{listing(problems)}")
+    return texts
+
+
+def with_ocr(datasets: Sequence[Dataset], texts: Mapping[str, str], path: Path) -> list[Dataset]:
+    """The file's texts take the place of those in an `ocr` column."""
+    strangers = texts.keys() - {post.id for dataset in datasets for post in dataset.posts}
+    if len(strangers) == len(texts):
+        raise InputError(f"No id in {path} is a post's. {_OCR_FORMS}")
+    if strangers:
+        note(f"{len(strangers):,} of the {len(texts):,} ids in {path} are no post's, such as {quoted(min(strangers))}.")
+    return [
+        replace(dataset, posts=[replace(post, ocr=texts.get(post.id, post.ocr)) for post in dataset.posts])
+        for dataset in datasets
+    ]
+
+
+def _ocr_rows(path: Path, encoding: str) -> Iterator[Row]:
+    if (suffix := unpacked_name(path).suffix.lower()) == ".txt" or suffix not in READERS:
+        checked_size(path, MAX_UNPACKED)
+        for number, line in numbered_lines(path, encoding):
+            yield Row(f"line {number}", dict(zip(("id", "ocr"), line.split(maxsplit=1), strict=False)))
+        return
+    header, rows = read_rows(path, ReadingOptions(encoding=encoding))
+    named = {"text": "ocr"} if "ocr" in map(plain_name, header) else {}
+    try:
+        fields = ReadingOptions(named).match(header, ("id", "text"))
+        id, text = fields["id"], fields["text"]
+    except (InputError, KeyError) as error:
+        raise InputError(f"{path} has the columns {listed(header)}. {_OCR_FORMS}") from error
+    for row in rows:
+        yield Row(row.where, {"id": row.cells.get(id), "ocr": row.cells.get(text)}, row.problem)
+
+
 class _Benchmarks:
     """The clones, Parquet copies, tags and pictures under one folder. Both benchmarks share the last two."""
 
@@ -83,7 +135,7 @@ class _Benchmarks:
             named.setdefault(folder.name, []).append(folder)
         # MMSD2.0's `text_json_clean` is the original text with rows missing, so it is read as neither.
         self._clones = {
-            "mmsd": [f for f in named.get("text", []) if (f / MMSD_FILES["valid"]).is_file()],
+            "mmsd": [f for f in named.get("text", []) if (f / _MMSD_FILES["valid"]).is_file()],
             "mmsd2": named.get("text_json_final", []),
         }
         self._copies = {name: named.get(folder, []) for name, folder in _PARQUET_FOLDERS.items()}
@@ -92,7 +144,7 @@ class _Benchmarks:
 
     @cached_property
     def _tags(self) -> dict[str, str]:
-        return read_tags(self._tag_files[0]) if self._tag_files else {}
+        return _read_tags(self._tag_files[0]) if self._tag_files else {}
 
     def digest(self) -> str | None:
         """The Parquet copies are too large to be read for this."""
@@ -109,9 +161,9 @@ class _Benchmarks:
         folders = self._clones[name] or self._copies[name]
         if len(folders) > 1:
             raise InputError(f"{name} is both in {folders[0]} and in {folders[1]}. Point --data at one.")
-        clone_records = mmsd_records if name == "mmsd" else mmsd2_records
-        records = clone_records if self._clones[name] else parquet_records
-        posts = to_posts(str(folders[0]), records(folders[0]), PictureFolder(self._root))
+        read_clone = _mmsd_rows if name == "mmsd" else _mmsd2_rows
+        rows = read_clone(folders[0]) if self._clones[name] else _parquet_rows(folders[0])
+        posts = to_posts(str(folders[0]), rows, PictureFolder(self._root))
         return _compared_with_published(Dataset(name, self._complete(name, posts)), folders[0])
 
     def _complete(self, name: str, posts: list[Post]) -> list[Post]:
@@ -120,7 +172,7 @@ class _Benchmarks:
         embedded: dict[str, Picture] = {}
         if copies and not self._image_dir:
             embedded = {post.id: post.pictures[0] for post in posts if post.pictures} or {
-                str(row.cells["id"]): row.cells["image"] for row in parquet_records(copies[0])
+                str(row.cells["id"]): row.cells["image"] for row in _parquet_rows(copies[0])
             }
         folder = (self._image_dir or next(iter(self._picture_dirs), self._root / _PICTURE_FOLDER)).resolve()
         return [
@@ -152,15 +204,15 @@ def _folders(root: Path, depth: int) -> Iterator[Path]:
             yield from _folders(root / name, depth - 1)
 
 
-def mmsd_records(folder: Path) -> Iterator[Row]:
+def _mmsd_rows(folder: Path) -> Iterator[Row]:
     """MMSD's `text/` folder: a list a line, of the id, the text and labels, of which the last counts."""
-    for split, name in MMSD_FILES.items():
+    for split, name in _MMSD_FILES.items():
         for number, (id, text, *labels) in _lists(_present(folder / name), shortest=3):
-            if GIVEAWAYS.isdisjoint(str(text).split()):
+            if _GIVEAWAYS.isdisjoint(str(text).split()):
                 yield Row(f"{name}, line {number}", {"id": id, "text": text, "label": labels[-1], "split": split})
 
 
-def mmsd2_records(folder: Path) -> Iterator[Row]:
+def _mmsd2_rows(folder: Path) -> Iterator[Row]:
     """MMSD2.0's `text_json_final/` folder."""
     for split in SPLITS:
         path = _present(folder / f"{split}.json")
@@ -171,7 +223,7 @@ def mmsd2_records(folder: Path) -> Iterator[Row]:
             yield Row(f"{path.name}, post {number}", {**entry, "id": entry.get("image_id"), "split": split})
 
 
-def parquet_records(folder: Path) -> Iterator[Row]:
+def _parquet_rows(folder: Path) -> Iterator[Row]:
     """One configuration of the Hugging Face copy, whose rows embed the pictures."""
     from sarcasm_pipeline.data.parquet import read_columns  # Importing pyarrow is slow.
 
@@ -186,7 +238,7 @@ def parquet_records(folder: Path) -> Iterator[Row]:
                 yield Row(f"{path.name}, row {row + 1}", {**cells, "split": split, "image": Picture(place, row)})
 
 
-def read_tags(path: Path) -> dict[str, str]:
+def _read_tags(path: Path) -> dict[str, str]:
     """MMSD's `extract/extract_all`: the words that a model predicted from each post's picture."""
     return {str(id): " ".join(map(str, words)) for _, (id, *words) in _lists(path, shortest=2)}
 

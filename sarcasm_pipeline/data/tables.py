@@ -93,11 +93,11 @@ class PostFile:
         return self.folder.root
 
     def by_field(self, row: Row, ignore: Container[str] = ()) -> Row:
-        late = (
-            {self.streamed.field_of(key): key for key in row.cells if key not in self.header} if self.streamed else {}
-        )
-        fields = late | self.fields
-        cells = {name: row.cells.get(column) for name, column in fields.items() if name and name not in ignore}
+        fields = self.fields
+        if self.streamed:
+            late = {key: self.streamed.field_of(key) for key in row.cells if key not in self.header}
+            fields = {name: key for key, name in late.items() if name} | fields
+        cells = {name: row.cells.get(column) for name, column in fields.items() if name not in ignore}
         return Row(row.where, cells, row.problem)
 
     def post(self, row: Row, number: int, ignore: Container[str] = ()) -> Post:
@@ -148,17 +148,23 @@ def open_table(
     """
     check_image_dir(image_dir)
     streamed = isinstance(data, Path) and data == STANDARD_INPUT
-    path = data if streamed else table_path(data)
-    if not path and isinstance(data, Path):
+    if path := data if streamed else table_path(data):
+        source = source_name(path)
+        header, rows = read_rows(path, reading)
+    elif isinstance(data, Path):
         return _open_pictures(data)
-    source = source_name(path) if path else IN_MEMORY
-    header, rows = _read(data, path, reading)
+    else:
+        source = IN_MEMORY
+        _refuse_no_header(source, reading)
+        header, rows = read_in_memory(data, reading)
     if not header:
         raise InputError(f"{source} holds no posts. Add a row for each, under a header such as `id,text,image,label`.")
     top = list(islice(rows, 1 if streamed else ROWS_LOOKED_AT))
-    rows, sample = chain(top, rows), [dict.fromkeys(header) | row.cells for row in top]
+    rows = chain(top, rows)
+    sample = [dict.fromkeys(header) | row.cells for row in top]
     # In sarc's own predictions, the whole text is already in its column.
-    if platform := None if holds_predictions(header) else platform_of(sample):
+    platform = None if holds_predictions(header) else platform_of(sample)
+    if platform:
         header, rows = _in_plain_columns(platform, header, rows, reading, source)
     fields = _fields(source, header, sample, reading, labelled, platform)
     _note_columns(source, header, sample, fields, reading)
@@ -198,9 +204,9 @@ def _in_plain_columns(
     """
     spelt = {plain_name(column): column for column in header}
     named = {*reading.columns, *map(plain_name, reading.columns.values())}
-    places = {name: places for name, places in platform.places(header).items() if name not in named}
+    places = {name: where for name, where in platform.places(header).items() if name not in named}
     columns = {name: spelt.get(name, name) for name in places}
-    chosen = spelt.get(plain_name(reading.columns.get("text", "")))
+    named_text = spelt.get(plain_name(reading.columns.get("text", "")))
     if "text" in places:
         holders = dict.fromkeys(key for key, _ in starts(tuple(header), places["text"]))
         note(
@@ -220,8 +226,8 @@ def _in_plain_columns(
 
     def plain(row: Row) -> Row:
         cells = row.cells | {column: value(name, row) for name, column in columns.items()}
-        if chosen and isinstance(cells.get(chosen), str) and not platform.markup:
-            cells[chosen] = platform.decode(cells[chosen])
+        if named_text and isinstance(cells.get(named_text), str) and not platform.markup:
+            cells[named_text] = platform.decode(cells[named_text])
         return Row(row.where, cells, row.problem)
 
     return [*(column for column in columns.values() if column not in header), *header], map(plain, rows)
@@ -293,7 +299,8 @@ def read_table(
             f"--positive needs labels, and {file.source} has no label column; there are: {listed(file.header)}. "
             "Name it with --column label=NAME."
         )
-    rows, named = map(file.by_field, file.rows), "group" in reading.columns
+    named = "group" in reading.columns
+    rows = map(file.by_field, file.rows)
     posts = to_posts(file.source, rows if named else map(without_odd_group, rows), file.folder, reading.positive)
     posts = with_checked_groups(posts, file.source, file.fields.get("group", ""), named)
     unlabelled = sum(post.label == NO_LABEL for post in posts)
@@ -310,17 +317,23 @@ def read_table(
     return Dataset(name, posts)
 
 
-def _read(data: Path | Table, path: Path | None, reading: ReadingOptions) -> Rows:
-    if path and path != STANDARD_INPUT:
+def read_rows(path: Path, reading: ReadingOptions) -> Rows:
+    """A file's header and rows, by the reader for its form."""
+    if path != STANDARD_INPUT:
         checked_size(path, MAX_UNPACKED)
-    suffix = _suffix(path, reading) if path else ""
-    if path and suffix not in READERS:
+    suffix = _suffix(path, reading)
+    if suffix not in READERS:
         raise InputError(f"sarc does not read {path.name}. Save the posts as one of: {', '.join(SUFFIXES)}.")
-    if not reading.header and suffix not in _GRIDS:
-        raise InputError(f"--no-header is for {', '.join(_GRIDS)}. Leave it out: {path or IN_MEMORY} names its fields.")
-    header, rows = READERS[suffix](path, reading) if path else read_in_memory(data, reading)
+    if suffix not in _GRIDS:
+        _refuse_no_header(str(path), reading)
+    header, rows = READERS[suffix](path, reading)
     ours = holds_predictions(header) or holds_exported_labels(header)
     return _without_apostrophes(header, rows) if suffix in _GRIDS and ours else (header, rows)
+
+
+def _refuse_no_header(source: str, reading: ReadingOptions) -> None:
+    if not reading.header:
+        raise InputError(f"--no-header is for {', '.join(_GRIDS)}. Leave it out: {source} names its fields.")
 
 
 def _suffix(path: Path, reading: ReadingOptions) -> str:
@@ -332,9 +345,9 @@ def _suffix(path: Path, reading: ReadingOptions) -> str:
         if suffix in (".xlsx", ".xlsm", ".parquet", ".tar"):
             raise InputError(f"sarc unpacks only CSV and JSON. Unpack {path.name} yourself.")
         suffix = suffix if suffix in READERS else ".json"
-    return (
-        ".jsonl" if suffix in (".json", ".txt") and reading.header and is_json_lines(path, reading.encoding) else suffix
-    )
+    if suffix in (".json", ".txt") and reading.header and is_json_lines(path, reading.encoding):
+        return ".jsonl"
+    return suffix
 
 
 def _without_apostrophes(header: list[str], rows: Iterator[Row]) -> Rows:

@@ -16,8 +16,7 @@ from sarcasm_pipeline.core.streams import Stream
 from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.data.columns import ReadingOptions
 from sarcasm_pipeline.data.memory import Table
-from sarcasm_pipeline.data.ocr import read_ocr, with_ocr
-from sarcasm_pipeline.data.sources import read_datasets, source_digest
+from sarcasm_pipeline.data.sources import read_datasets, read_ocr, source_digest, with_ocr
 from sarcasm_pipeline.data.splitting import assign_splits, sample
 from sarcasm_pipeline.data.tables import UNNAMED
 from sarcasm_pipeline.encoders.checkpoints import Checkpoint, find_checkpoint

@@ -14,8 +14,7 @@ from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.core.wording import command_line
 from sarcasm_pipeline.data.columns import ReadingOptions
 from sarcasm_pipeline.data.memory import IN_MEMORY
-from sarcasm_pipeline.data.ocr import read_ocr, with_ocr
-from sarcasm_pipeline.data.sources import read_datasets, source_digest
+from sarcasm_pipeline.data.sources import read_datasets, read_ocr, source_digest, with_ocr
 from sarcasm_pipeline.data.tables import table_path
 from sarcasm_pipeline.store.index import Cache, Source
 

@@ -4,7 +4,7 @@ import pytest
 
 from sarcasm_pipeline import InputError
 from sarcasm_pipeline.core.posts import Dataset, Post
-from sarcasm_pipeline.data.ocr import read_ocr, with_ocr
+from sarcasm_pipeline.data.sources import read_ocr, with_ocr
 from sarcasm_pipeline.data.text_files import UTF8
 
 TEXTS = {"860251483069140993": "stop, now", "b": ""}
@@ -22,6 +22,7 @@ def read(name, content):
         ("ocr.TXT", "\ufeff860251483069140993\tstop,  now \r\n\r\nb \r\nb\r\n"),
         ("ocr.csv", "Read from pictures\n\nID;Text;OCR\n860251483069140993;a post;stop, now\nb;another;\n"),
         ("ocr.jsonl", '{"image_id": 860251483069140993, "text": "stop, now"}\n{"image_id": "b", "text": null}'),
+        ("ocr.json", '{"image_id": 860251483069140993, "text": "stop, now"}\n{"image_id": "b", "text": null}'),
     ],
 )
 def test_every_form_gives_the_same_texts(name, content):

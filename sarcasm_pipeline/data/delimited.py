@@ -13,7 +13,7 @@ from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.data.columns import CONTENT, ReadingOptions, plain_name
 from sarcasm_pipeline.data.labels import understood
-from sarcasm_pipeline.data.rows import Row, Rows
+from sarcasm_pipeline.data.rows import Row, Rows, column_names, is_blank
 from sarcasm_pipeline.data.text_files import MAX_LINE, numbered_lines, read_lines, unpacked_name
 
 _SEPARATORS = ",;\t|"
@@ -28,7 +28,7 @@ _JOINED = (
 
 HEADER_WITHIN = 50  # Rows from the top
 
-Cells = Sequence[object]
+_GridCells = Sequence[object]
 
 
 def read_delimited(path: Path, reading: ReadingOptions) -> Rows:
@@ -53,10 +53,11 @@ def read_delimited(path: Path, reading: ReadingOptions) -> Rows:
         if unpacked_name(path).suffix.lower() == ".txt" and (not numbers or (numbers == {"1"} and not even)):
             whole = numbered_lines(path, reading.encoding)
             return ["1"], (Row(f"line {number}", {"1": line}) for number, line in whole)
-        cells, spaced, first = numbered_names(count), False, 0
+        cells = [str(number) for number in range(1, count + 1)]
+        spaced, first = False, 0
     if len(cells) > _MOST_COLUMNS:
         raise InputError(f"{path} has more than the limit of {_MOST_COLUMNS:,} columns. Put each post on its own line.")
-    header = header_names(cells)
+    header = column_names(cells[: width(cells)])
     labels = [number for number, name in enumerate(header) if "label" in reading.recognised([name])]
     return header, _rows(path, chain(top[first:], lines), first + 1, separator, spaced, header, labels)
 
@@ -174,23 +175,23 @@ def _joins_rows(lines: list[str], separator: str, columns: int, labels: list[int
 
 
 def _kind(cell: str, is_label: bool) -> str:
-    if is_number(cell):
+    if _is_number(cell):
         return "other number" if is_label and understood(cell) is None else "number"
     if re.search(r"\w\.(jpe?g|png|gif|webp)$", cell, re.IGNORECASE):
         return "file name"
     return "word" if understood(cell) is not None or re.fullmatch(r"[\w/:@.-]*\w", cell) else cell and "prose"
 
 
-def width(cells: Cells) -> int:
+def width(cells: _GridCells) -> int:
     """Without the empty cells at the end."""
-    return next((len(cells) - back for back, cell in enumerate(reversed(cells)) if _filled(cell)), 0)
+    return next((len(cells) - back for back, cell in enumerate(reversed(cells)) if not is_blank(cell)), 0)
 
 
-def is_number(cell: object) -> bool:
+def _is_number(cell: object) -> bool:
     return bool(re.fullmatch(r"[-+]?\d+([.,]\d+)?", str(cell).strip()))
 
 
-def header_position(top: Sequence[Cells], reading: ReadingOptions) -> int:
+def header_position(top: Sequence[_GridCells], reading: ReadingOptions) -> int:
     """The first row that can be the header: it names a text or a picture, and only a title stands above it.
 
     Where there is none, the row with which the table starts, so that a refusal can list its cells.
@@ -208,32 +209,17 @@ def header_position(top: Sequence[Cells], reading: ReadingOptions) -> int:
     return next((row for row in range(len(top)) if widths[row] >= usual), 0)
 
 
-def note_title(path: Path, above: Sequence[Cells]) -> None:
+def note_title(path: Path, above: Sequence[_GridCells]) -> None:
     if any(map(width, above)):
         note(f"{path}: row {len(above) + 1} is the header, and what stands above it is taken for a title.")
 
 
-def header_names(cells: Cells) -> list[str]:
-    """A name of its own for each column, without the empty ones at the end."""
-    names: list[str] = []
-    seen: Counter[str] = Counter()
-    for number, cell in enumerate(cells[: width(cells)], 1):
-        name = str(cell).strip() if _filled(cell) else f"column {number}"
-        names.append(name + " " * seen[name])  # Still the same plain name, so that two `text` columns are noticed.
-        seen[name] += 1
-    return names
-
-
-def numbered_names(count: int) -> list[str]:
-    return [str(number) for number in range(1, count + 1)]
-
-
-def grid_row(where: str, cells: Cells, header: Sequence[str], advice: str) -> Row | None:
+def grid_row(where: str, cells: _GridCells, header: Sequence[str], advice: str) -> Row | None:
     """The cells under their columns. None for an empty row, and for the header when it comes again."""
     if not (filled := width(cells)):
         return None
     repeated = 1 < len(header) == filled and all(map(eq, map(plain_name, cells), map(plain_name, header)))
-    if repeated and not all(map(is_number, header)):
+    if repeated and not all(map(_is_number, header)):
         note(f"The header comes again in {where}, which is left out.")
         return None
     named = dict(zip(header, cells, strict=False))
@@ -244,7 +230,7 @@ def grid_row(where: str, cells: Cells, header: Sequence[str], advice: str) -> Ro
     return Row(where, named)
 
 
-def _is_no_post(top: Sequence[Cells], row: int, reading: ReadingOptions) -> bool:
+def _is_no_post(top: Sequence[_GridCells], row: int, reading: ReadingOptions) -> bool:
     """Whether a row that names a text is surely a header, whatever stands above it.
 
     A post's cells can be names too: its source may be `tweet`, and its label `sarcastic`.
@@ -256,11 +242,7 @@ def _is_no_post(top: Sequence[Cells], row: int, reading: ReadingOptions) -> bool
     for cell, under in zip_longest(cells, below):
         # `sarcastic` names a column of ones and zeros, and is a label among other words.
         above_marks = plain_name(under) in ("0", "1", "true", "false", "yes", "no")
-        if is_number(cell) or (understood(cell) is not None and not above_marks):
+        if _is_number(cell) or (understood(cell) is not None and not above_marks):
             return False
     set_apart = row > 0 and not width(top[row - 1]) and row + 1 < len(top) and bool(width(top[row + 1]))
     return bool(fields & {"id", "label", "split"}) or 1 < len(fields) == width(cells) or set_apart
-
-
-def _filled(cell: object) -> bool:
-    return cell is not None and bool(str(cell).strip())

@@ -1,6 +1,7 @@
 """JSON Lines and JSON, in the shapes that people and platforms give them."""
 
 from collections.abc import Callable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.wording import quoted
 from sarcasm_pipeline.data.columns import ReadingOptions, listed, plain_name
 from sarcasm_pipeline.data.platforms import DELETED, Platform, platform_of, values_at
-from sarcasm_pipeline.data.rows import Row, Rows, object_row, under_first_header, under_one_header
+from sarcasm_pipeline.data.rows import ROWS_LOOKED_AT, Row, Rows, object_row, under_one_header
 from sarcasm_pipeline.data.text_files import (
     STANDARD_INPUT,
     RepeatedKey,
@@ -48,7 +49,16 @@ def read_json_document(path: Path, reading: ReadingOptions) -> Rows:
 
 
 def _with_header(path: Path, rows: Callable[[], Iterator[Row]]) -> Rows:
-    header, renamed = under_first_header(rows()) if path == STANDARD_INPUT else under_one_header(rows)
+    """A file is read twice. On standard input rows are still coming, so the first that has keys gives the header."""
+    if path == STANDARD_INPUT:
+        coming, top = rows(), []
+        for row in islice(coming, ROWS_LOOKED_AT):
+            top.append(row)
+            if row.cells:
+                break
+        header, renamed = under_one_header(top, chain(top, coming))
+    else:
+        header, renamed = under_one_header(rows(), rows())
     if not header and (first := next(renamed, None)) and first.problem:
         advice = " If it is one JSON document, name it .json." * (path.suffix.lower() in (".jsonl", ".ndjson"))
         raise InputError(f"{source_name(path)}, {first.where}: {first.problem}.{advice}")

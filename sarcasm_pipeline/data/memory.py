@@ -6,8 +6,7 @@ from typing import Any, TypeAlias
 from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.wording import quoted
 from sarcasm_pipeline.data.columns import ReadingOptions
-from sarcasm_pipeline.data.delimited import header_names
-from sarcasm_pipeline.data.rows import Row, Rows, object_row, under_one_header, with_nested
+from sarcasm_pipeline.data.rows import Row, Rows, column_names, object_row, under_one_header, with_nested
 
 IN_MEMORY = "the table"  # Its name in messages
 # A pandas or Polars DataFrame, a Hugging Face Dataset, an Arrow table, a list of dicts, or a dict of columns or splits
@@ -43,7 +42,7 @@ def read_in_memory(table: Table, reading: ReadingOptions) -> Rows:
             plain = {key: _plain(value) for key, value in entry.items()} if isinstance(entry, Mapping) else entry
             yield object_row(f"row {number}", plain, reading)
 
-    return under_one_header(rows)
+    return under_one_header(rows(), rows())
 
 
 def _read_splits(splits: Mapping[str, Table], reading: ReadingOptions) -> Rows:
@@ -54,7 +53,7 @@ def _read_splits(splits: Mapping[str, Table], reading: ReadingOptions) -> Rows:
             for row in read_in_memory(table, reading)[1]:
                 yield Row(f"{quoted(split)}, {row.where}", row.cells | {"split": split}, row.problem)
 
-    return under_one_header(rows)
+    return under_one_header(rows(), rows())
 
 
 def _by_row(columns: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -68,7 +67,7 @@ def _by_row(columns: Mapping[str, Any]) -> list[dict[str, Any]]:
 def _read_frame(frame: Any, reading: ReadingOptions) -> Rows:
     if any(frame.index.names) and set(frame.index.names).isdisjoint(frame.columns):  # As after `set_index("id")`
         frame = frame.reset_index()
-    names = header_names([str(name).strip() or f"column {number}" for number, name in enumerate(frame.columns, 1)])
+    names = column_names(map(str, frame.columns))
 
     def rows() -> Iterator[Row]:
         both = zip(*(one.itertuples(index=False, name=None) for one in (frame, frame.isna())), strict=True)

@@ -14,9 +14,8 @@ from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.posts import Picture
 from sarcasm_pipeline.core.wording import quoted
 from sarcasm_pipeline.data.columns import ReadingOptions
-from sarcasm_pipeline.data.delimited import header_names
 from sarcasm_pipeline.data.labels import understood
-from sarcasm_pipeline.data.rows import Row, Rows, Unreadable, with_nested
+from sarcasm_pipeline.data.rows import Row, Rows, Unreadable, column_names, with_nested
 from sarcasm_pipeline.data.text_files import MAX_LINE, parse_json
 
 ROWS_AT_ONCE = 32
@@ -88,7 +87,7 @@ def _whole(path: Path) -> Iterator[pq.ParquetFile]:
 
 def read_batches(schema: pa.Schema, batches: Callable[[], Iterator[Any]], reading: ReadingOptions, source: str) -> Rows:
     """Each call of `batches` starts at the first row. `source` names the pictures that are embedded."""
-    names = header_names([name.strip() or f"column {number}" for number, name in enumerate(schema.names, 1)])
+    names = column_names(schema.names)
     classes = _class_names(schema)
 
     def rows() -> Iterator[Row]:

@@ -16,6 +16,7 @@ from sarcasm_pipeline.data.text_files import parse_printed
 
 # What Reddit leaves in place of a text
 DELETED = re.compile(r"\s*\[\s*(deleted|removed)( by (user|moderator|reddit\b.*))?\s*\]\s*", re.IGNORECASE)
+EXACT_BELOW = 10**15  # A spreadsheet keeps 15 digits of a number, and writes zeros for the rest.
 ROUNDED_ID = re.compile(r"\d([.,]\d{1,20})?[eE]\+\d{1,3}")  # By a spreadsheet
 _ESCAPES = {"&amp;": "&", "&lt;": "<", "&gt;": ">"}
 _MISSING = ("", "NA", "nan", "None")  # As R and pandas write no value
@@ -86,12 +87,11 @@ def first(cells: Mapping[str, Any], places: str) -> Any:
 
 def exact_id(cells: Mapping[str, Any], places: str) -> str | None:
     """The first that nothing has rounded. Meltwater puts quotes around an id to keep spreadsheets from that."""
-    ids = (
-        str(int(id) if isinstance(id, float) and abs(id) < 1e15 else id)
-        for id in values_at(cells, places)
-        if is_filled(id)
-    )
-    return next((re.sub(r'^"(.+)"$', r"\1", id) for id in ids if not ROUNDED_ID.fullmatch(id)), None)
+    for value in filter(is_filled, values_at(cells, places)):
+        id = str(int(value) if isinstance(value, float) and abs(value) < EXACT_BELOW else value)
+        if not ROUNDED_ID.fullmatch(id):
+            return re.sub(r'^"(.+)"$', r"\1", id)
+    return None
 
 
 def is_filled(value: Any) -> bool:

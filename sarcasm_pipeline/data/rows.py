@@ -3,9 +3,10 @@
 import datetime
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import chain
+from functools import lru_cache
 from numbers import Number
 from os import PathLike
 from typing import Any
@@ -13,6 +14,7 @@ from uuid import UUID
 
 from sarcasm_pipeline.core.wording import quoted
 from sarcasm_pipeline.data.columns import ReadingOptions, listed, plain_name
+from sarcasm_pipeline.data.platforms import EXACT_BELOW
 from sarcasm_pipeline.data.text_files import MAX_DEPTH, TOO_DEEP, RepeatedKey, parse_json, parse_printed
 
 MAX_CHARACTERS = 100_000
@@ -23,8 +25,6 @@ CUT_SHORT = "text cut short by the export"
 NOT_FETCHED = "picture not fetched"
 
 _SINGLE = str | Number | datetime.date | datetime.time | datetime.timedelta | PathLike | UUID
-
-_CONTAINERS = (dict, list, tuple)
 
 
 @dataclass(frozen=True)
@@ -58,9 +58,11 @@ def as_text(value: Any, name: str) -> str:
         )
     if value is not None and not isinstance(value, _SINGLE):
         raise ValueError(f"the {name} is not a single text or number; give one")
-    if isinstance(value, float):  # A column of whole numbers turns into floats once it has an empty cell.
-        whole = f"{value:.0f}" if abs(value) < 1e15 else f"{value:.14e}"
-        value = None if math.isnan(value) else whole if value.is_integer() else value
+    if isinstance(value, float) and math.isnan(value):
+        return ""
+    # A column of whole numbers turns into floats once it has an empty cell.
+    if isinstance(value, float) and value.is_integer():
+        return f"{value:.0f}" if abs(value) < EXACT_BELOW else f"{value:.14e}"
     text = "" if value is None else str(value)
     if len(text) > MAX_CHARACTERS:
         raise ValueError(f"the {name} is longer than the limit of {MAX_CHARACTERS:,} characters; shorten it")
@@ -101,27 +103,33 @@ def object_row(where: str, entry: Any, reading: ReadingOptions) -> Row:
     return Row(where, cells | reading.nested_cells(cells))
 
 
-def under_one_header(rows: Callable[[], Iterator[Row]]) -> Rows:
-    """Two passes. A key is spelt as it first was, so `Text` on one line is the `text` of another."""
-    spellings: dict[str, str] = {}
+def under_one_header(looked_at: Iterable[Row], rows: Iterable[Row]) -> Rows:
+    """The header is the keys of `looked_at`, each spelt as it first was: `Text` on one line is another's `text`."""
+    plain = lru_cache(maxsize=4096)(plain_name)
     header: dict[str, str] = {}
-    for key in (key for row in rows() for key in row.cells if key not in spellings):
-        spellings[key] = header.setdefault(plain_name(key), key)
-    renamed = (Row(r.where, {spellings.get(k, k): value for k, value in r.cells.items()}, r.problem) for r in rows())
-    return list(header.values()), renamed
-
-
-def under_first_header(rows: Iterator[Row]) -> Rows:
-    """One pass, for rows that are still coming. The header is the keys of the first row that has any."""
-    first: list[Row] = []
-    while len(first) < ROWS_LOOKED_AT and not (first and first[-1].cells) and (row := next(rows, None)):
-        first.append(row)
-    header = {plain_name(key): key for row in first for key in row.cells}
+    for row in looked_at:
+        for key in row.cells:
+            header.setdefault(plain(key), key)
     renamed = (
-        Row(row.where, {header.get(plain_name(key), key): cell for key, cell in row.cells.items()}, row.problem)
-        for row in chain(first, rows)
+        Row(row.where, {header.get(plain(key), key): cell for key, cell in row.cells.items()}, row.problem)
+        for row in rows
     )
     return list(header.values()), renamed
+
+
+def column_names(cells: Iterable[object]) -> list[str]:
+    """A name of its own for each cell of a header."""
+    names: list[str] = []
+    seen: Counter[str] = Counter()
+    for number, cell in enumerate(cells, 1):
+        name = f"column {number}" if is_blank(cell) else str(cell).strip()
+        names.append(name + " " * seen[name])  # Still the same plain name, so that two `text` columns are noticed.
+        seen[name] += 1
+    return names
+
+
+def is_blank(cell: object) -> bool:
+    return cell is None or not str(cell).strip()
 
 
 def with_nested(header: list[str], rows: Callable[[], Iterator[Row]], reading: ReadingOptions) -> Rows:
@@ -136,6 +144,7 @@ def _too_deep(entry: Mapping[str, Any]) -> bool:
     level: list[Any] = [entry]
     for _ in range(MAX_DEPTH):
         inside = (item for one in level for item in (one if isinstance(one, list | tuple) else one.values()))
-        if not (level := list({id(item): item for item in inside if isinstance(item, _CONTAINERS)}.values())):
+        level = list({id(item): item for item in inside if isinstance(item, dict | list | tuple)}.values())
+        if not level:
             return False
     return True

@@ -1,7 +1,7 @@
 """Excel workbooks."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
@@ -18,17 +18,14 @@ from sarcasm_pipeline.data.columns import ReadingOptions, listed
 from sarcasm_pipeline.data.delimited import (
     HEADER_WITHIN,
     grid_row,
-    header_names,
     header_position,
     note_title,
-    numbered_names,
     width,
 )
-from sarcasm_pipeline.data.rows import Row, Rows
+from sarcasm_pipeline.data.platforms import EXACT_BELOW
+from sarcasm_pipeline.data.rows import Row, Rows, column_names
 from sarcasm_pipeline.data.text_files import MAX_LINE
 
-# Excel keeps 15 digits of a number, and writes zeros for the rest.
-_EXACT_BELOW = 10**15
 _MOST_ROWS = 1_048_576
 # Columns right of the header in which a slipped cell is looked for. Formatting alone can reach to column 16,384.
 _MARGIN = 16
@@ -37,15 +34,31 @@ _NO_FORMULA = (None, "#NAME?", "#ERROR!")  # The values of a cell that only star
 
 
 def read_spreadsheet(path: Path, reading: ReadingOptions) -> Rows:
-    """The sheet whose header has the most known columns."""
     with _undamaged(path):
         _check_parts(path)
         with _opened(path, computed=True) as book:
             tops = {sheet.title: _top(sheet) for sheet in book.worksheets}
-    if not (tops := {title: top for title, top in tops.items() if any(top)}):
+    tops = {title: top for title, top in tops.items() if any(top)}
+    if not tops:
         return [], iter(())
-    above = {title: header_position(top, reading) if reading.header else -1 for title, top in tops.items()}
-    known = {title: len(reading.recognised(top[above[title]])) if reading.header else 1 for title, top in tops.items()}
+    title = _sheet_with_posts(path, tops, reading)
+    top = tops[title]
+    if not reading.header:
+        header = column_names(range(1, max(map(len, top)) + 1))
+        return header, _rows(path, title, 0, header)
+    above = header_position(top, reading)
+    header = column_names(top[above][: width(top[above])])
+    if reading.has_content(header):
+        note_title(path, top[:above])
+    return header, _rows(path, title, above + 1, header)
+
+
+def _sheet_with_posts(path: Path, tops: Mapping[str, list[list[Any]]], reading: ReadingOptions) -> str:
+    """The title of the one whose header has the most known columns. Without headers, any could be meant."""
+    known = {
+        title: len(reading.recognised(top[header_position(top, reading)])) if reading.header else 1
+        for title, top in tops.items()
+    }
     title, *rivals = (title for title in known if known[title] == max(known.values()))
     if rivals and known[title]:
         raise InputError(
@@ -53,13 +66,7 @@ def read_spreadsheet(path: Path, reading: ReadingOptions) -> Rows:
         )
     if len(tops) > 1:
         note(f"{path}: reading the sheet {quoted(title)}, and not {listed(one for one in tops if one != title)}.")
-    if reading.header:
-        header = header_names(tops[title][above[title]])
-        if reading.has_content(header):
-            note_title(path, tops[title][: above[title]])
-    else:
-        header = numbered_names(max(map(len, tops[title])))
-    return header, _rows(path, title, above[title] + 1, header)
+    return title
 
 
 def _top(sheet: Any) -> list[list[Any]]:
@@ -91,7 +98,7 @@ def _plain(value: Any) -> Any:
     """A number that Excel has rounded stays a float, by which a rounded id is known."""
     if isinstance(value, str):
         return unescape(value)
-    return float(value) if type(value) is int and abs(value) >= _EXACT_BELOW else value
+    return float(value) if type(value) is int and abs(value) >= EXACT_BELOW else value
 
 
 def _cells(sheet: Any, columns: int | None = None) -> Iterator[tuple[Any, ...]]:

@@ -4,7 +4,6 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from itertools import chain, islice, zip_longest
 from operator import eq
 from pathlib import Path
@@ -117,30 +116,30 @@ def _rows(
     spaced_quote = re.compile(rf'(?:(?:"(?:[^"]++|"")*+"|[^"{mark}]*+){mark})*+ +"')
     advice = f"give every column a cell, and put double quotes around a text with {separator!r} or a line break"
     reread = 0
-    while line := next_line():
+    for number, line in enumerate(iter(next_line, ""), first):
         taken[:] = [line]
-        where = f"row {first}"
-        row: Row | None = Row(where, problem=f"a quote is out of place; {_QUOTING}")
-        cells = None
-        with suppress(csv.Error):
+        where = f"row {number}"
+        try:
             cells = _parse(feed(), separator, spaced or bool(spaced_quote.match(line)), strict=True)
-        if cells is None:
+        except csv.Error:
             # Programs that never quote, as is usual for TSV, leave a post's own quotes as they are.
-            if len(cells := line.rstrip("\r\n").split(separator)) == len(header):
-                row = grid_row(where, cells, header, advice)
-            elif sum(map(_cost, taken)) >= MAX_LINE:
-                raise InputError(f"{path}, {where}: a quote is never closed, or its text is far too long. Correct it.")
+            cells = line.rstrip("\r\n").split(separator)
+            if len(cells) != len(header) and sum(map(_cost, taken)) >= MAX_LINE:
+                raise InputError(
+                    f"{path}, {where}: a quote is never closed, or its text is far too long. Correct it."
+                ) from None
             put_back += reversed(taken[1:])
-            if (reread := reread + len(taken) - 1) > _REREAD_LINES + 10 * first:
-                raise InputError(f"{path}, {where}: many quotes are out of place; {_QUOTING}.")
-            del taken[1:]
-        elif _joins_rows(taken, separator + " " * spaced, len(cells), labels):
-            row = Row(where, problem=f"its {len(taken)} lines {_JOINED}")
+            reread += len(taken) - 1
+            if reread > _REREAD_LINES + 10 * number:
+                raise InputError(f"{path}, {where}: many quotes are out of place; {_QUOTING}.") from None
+            problem = None if len(cells) == len(header) else f"a quote is out of place; {_QUOTING}"
         else:
-            row = grid_row(where, cells, header, advice)
-        if row:
+            joined = _joins_rows(taken, separator + " " * spaced, len(cells), labels)
+            problem = f"its {len(taken)} lines {_JOINED}" if joined else None
+        if problem:
+            yield Row(where, problem=problem)
+        elif row := grid_row(where, cells, header, advice):
             yield row
-        first += 1
 
 
 def _cost(line: str) -> int:
@@ -179,7 +178,9 @@ def _kind(cell: str, is_label: bool) -> str:
         return "other number" if is_label and understood(cell) is None else "number"
     if re.search(r"\w\.(jpe?g|png|gif|webp)$", cell, re.IGNORECASE):
         return "file name"
-    return "word" if understood(cell) is not None or re.fullmatch(r"[\w/:@.-]*\w", cell) else cell and "prose"
+    if understood(cell) is not None or re.fullmatch(r"[\w/:@.-]*\w", cell):
+        return "word"
+    return "prose" if cell else ""
 
 
 def width(cells: _GridCells) -> int:
@@ -224,9 +225,8 @@ def grid_row(where: str, cells: _GridCells, header: Sequence[str], advice: str) 
         return None
     named = dict(zip(header, cells, strict=False))
     if len(cells) < len(header) or filled > len(header):
-        return Row(
-            where, named, f"{max(filled, min(len(cells), len(header)))} cells under {len(header)} columns; {advice}"
-        )
+        count = len(cells) if len(cells) < len(header) else filled
+        return Row(where, named, f"{count} cells under {len(header)} columns; {advice}")
     return Row(where, named)
 
 

@@ -25,6 +25,7 @@ _WRAPPERS = ("tweet", "data", "thread", "_source")  # Keys under which platforms
 _PAGES = "data data.children items feed posts statuses results ordered_items tweets records"
 _REPLIES = ("replies", "comments")
 _ON_X_PAGES = frozenset(("includes", "errors", "result_count", "newest_id", "next_token", "matching_rules", "__twarc"))
+_NO_LIST = 'does not hold one list of posts. Write it as [{"text": …, "image": …}, …].'
 
 
 def read_json_lines(path: Path, reading: ReadingOptions) -> Rows:
@@ -71,39 +72,39 @@ def _entries(path: Path, document: Any, reading: ReadingOptions) -> list[tuple[s
         return [(f"post {number}", entry) for number, entry in enumerate(document, 1)]
     if isinstance(document, RepeatedKey):
         raise InputError(f"{path} has the key {quoted(document.key)} twice. Give each post its own.")
-    if isinstance(document, dict) and document:
-        if (by_row := _pandas_rows(document, reading)) is not None:
-            return _entries(path, by_row, reading)
-        if _is_x_page(document):
-            return _entries(path, _joined_x_page(document)["data"], reading)
-        if platform_of([document]) and not any(_holds_posts(page, reading) for page in values_at(document, _PAGES)):
-            return [("post 1", document)]
-        own = dict.fromkeys(key for key, value in document.items() if _is_post(value, reading))
-        holders = [key for key, value in document.items() if key not in own and _holds_posts(value, reading)]
-        if len(holders) > 1:
-            raise InputError(f"{path} has posts under {listed(holders)}. Put them in one list, or in a file each.")
-        if holders and (not own or isinstance(document[holders[0]], list)):
-            if own:
-                note(f"{path}: reading the posts under {quoted(holders[0])}, and not {listed(own)}.")
-            return _entries(path, document[holders[0]], reading)
-        if (len(own) == 1 and own.keys() <= {*_WRAPPERS}) or (not own and _is_post(document, reading)):
-            return [("post 1", document)]
-        inner = [value for value in document.values() if isinstance(value, dict) and any(map(_objects, value.values()))]
-        keyed = all(isinstance(value, dict) for value in document.values())
-        if (
-            not own
-            and len(inner) == 1
-            and (len(document) == 1 or not keyed)
-            and not any(map(_objects, document.values()))
-        ):
-            return _entries(path, inner[0], reading)
-        if own or keyed:
-            return [(f"post {quoted(key)}", _with_id(entry, key)) for key, entry in document.items()]
-        lists = [key for key, value in document.items() if isinstance(value, list)]
-        lists = [key for key in lists if _objects(document[key])] or lists
-        if len(lists) == 1 or "data" in lists:  # Its keys are unknown, and the refusal will list them.
-            return _entries(path, document["data" if "data" in lists else lists[0]], reading)
-    raise InputError(f'{path} does not hold one list of posts. Write it as [{{"text": …, "image": …}}, …].')
+    if not isinstance(document, dict) or not document:
+        raise InputError(f"{path} {_NO_LIST}")
+    if (by_row := _pandas_rows(document, reading)) is not None:
+        return _entries(path, by_row, reading)
+    if _is_x_page(document):
+        return _entries(path, _joined_x_page(document)["data"], reading)
+    if platform_of([document]) and not any(_holds_posts(page, reading) for page in values_at(document, _PAGES)):
+        return [("post 1", document)]
+
+    posts = {key for key, value in document.items() if _is_post(value, reading)}
+    holders = [key for key, value in document.items() if key not in posts and _holds_posts(value, reading)]
+    if len(holders) > 1:
+        raise InputError(f"{path} has posts under {listed(holders)}. Put them in one list, or in a file each.")
+    if holders and (not posts or isinstance(document[holders[0]], list)):
+        if beside := [key for key in document if key in posts]:
+            note(f"{path}: reading the posts under {quoted(holders[0])}, and not {listed(beside)}.")
+        return _entries(path, document[holders[0]], reading)
+    is_wrapped = len(posts) == 1 and posts.issubset(_WRAPPERS)
+    if is_wrapped or (not posts and _is_post(document, reading)):
+        return [("post 1", document)]
+
+    # Lists of objects are looked for one level down, unless the document may be posts by their ids.
+    lists = [key for key, value in document.items() if _objects(value)]
+    inner = [value for value in document.values() if isinstance(value, dict) and any(map(_objects, value.values()))]
+    keyed = all(isinstance(value, dict) for value in document.values())
+    if not posts and not lists and len(inner) == 1 and (len(document) == 1 or not keyed):
+        return _entries(path, inner[0], reading)
+    if posts or keyed:
+        return [(f"post {quoted(key)}", _with_id(entry, key)) for key, entry in document.items()]
+    lists = lists or [key for key, value in document.items() if isinstance(value, list)]
+    if len(lists) == 1 or "data" in lists:  # Its keys are unknown, and the refusal will list them.
+        return _entries(path, document["data" if "data" in lists else lists[0]], reading)
+    raise InputError(f"{path} {_NO_LIST}")
 
 
 def _pandas_rows(document: dict[str, Any], reading: ReadingOptions) -> list[dict[str, Any]] | None:
@@ -128,12 +129,8 @@ def _pandas_rows(document: dict[str, Any], reading: ReadingOptions) -> list[dict
 def _is_post(value: Any, reading: ReadingOptions) -> bool:
     if not isinstance(value, dict):
         return False
-    return _has_text(_unwrapped(object_row("", dict(value), reading).cells, reading), reading, nested=False)
-
-
-def _has_text(cells: dict[str, Any], reading: ReadingOptions, nested: bool = True) -> bool:
-    """Or a picture. Unless it may be `nested`, an object under a text's name does not count."""
-    names = (key for key, cell in cells.items() if nested or not isinstance(cell, dict))
+    cells = _unwrapped(object_row("", dict(value), reading).cells, reading)
+    names = (key for key, cell in cells.items() if not isinstance(cell, dict))  # An object is no text.
     return reading.has_content(names) or bool(platform_of([cells]))
 
 
@@ -152,8 +149,11 @@ def _with_id(entry: Any, key: str) -> Any:
 def _rows(where: str, entry: Any, reading: ReadingOptions, platform: Platform | None = None) -> Iterator[Row]:
     """The posts of a page, or an entry's one post and the replies in it."""
     row = object_row(where, _joined_x_page(entry) if _is_x_page(entry) else entry, reading)
-    listed_posts = entry if isinstance(entry, list) and _holds_posts(entry, reading) else None
-    if (page := listed_posts if row.problem else _page(row.cells, reading)) is not None:
+    if row.problem:
+        page = entry if isinstance(entry, list) and _holds_posts(entry, reading) else None
+    else:
+        page = _page(row.cells, reading)
+    if page is not None:
         for number, one in enumerate(page, 1):
             yield from _rows(f"{where}, post {number}" if page[1:] else where, one, reading)
         return
@@ -187,7 +187,8 @@ def _unwrapped(cells: dict[str, Any], reading: ReadingOptions) -> dict[str, Any]
         if isinstance(cells.get(wrapper), dict):
             inner = object_row("", cells[wrapper], reading)
             outer = {key: value for key, value in cells.items() if key != wrapper}
-            if not inner.problem and _has_text(inner.cells, reading) and not reading.has_content(outer):
+            is_post = reading.has_content(inner.cells) or platform_of([inner.cells])
+            if not inner.problem and is_post and not reading.has_content(outer):
                 return outer | inner.cells
     return cells
 

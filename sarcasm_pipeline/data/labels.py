@@ -54,9 +54,9 @@ class Labels:
             raise ValueError(
                 f"the label has a value for each of {listed(cell)}; name one, as in --column label=COLUMN.{kind}"
             )
-        if not (
-            votes := [vote for one in _votes(cell) if (vote := as_text(one, "label").strip()).lower() not in _MISSING]
-        ):
+        written = (as_text(vote, "label").strip() for vote in _votes(cell))
+        votes = [vote for vote in written if vote.lower() not in _MISSING]
+        if not votes:
             return NO_LABEL
         self._counts.update(votes)
         meanings = list(map(self._meaning, votes))

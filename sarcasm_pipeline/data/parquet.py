@@ -3,7 +3,6 @@
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -33,12 +32,13 @@ def read_parquet(path: Path, reading: ReadingOptions) -> Rows:
     # The first column of pictures is read again when its turn comes, so it need not be held or copied.
     column = header[schema.names.index(pictures[0])] if pictures else ""
 
-    def placed(number: int, row: Row) -> Row:
-        if isinstance(cell := row.cells.get(column), Picture):
-            row.cells[column] = Picture(place, number, cell.data)
-        return row
+    def placed() -> Iterator[Row]:
+        for number, row in enumerate(rows):
+            if isinstance(cell := row.cells.get(column), Picture):
+                row.cells[column] = Picture(place, number, cell.data)
+            yield row
 
-    return header, starmap(placed, enumerate(rows))
+    return header, placed()
 
 
 def read_columns(path: Path, names: Sequence[str]) -> list[dict[str, Any]]:
@@ -60,16 +60,13 @@ def embedded_pictures(path: Path, rows: Sequence[int]) -> Iterator[tuple[int, by
             for batch in file.iter_batches(ROWS_AT_ONCE, row_groups=[group], columns=columns, use_threads=False):
                 for cell in batch[0]:
                     if row in wanted:
-                        yield row, _bytes(cell.as_py())
+                        picture = cell.as_py()
+                        yield row, picture["bytes"] if isinstance(picture, dict) else picture
                     row += 1
 
 
-def _bytes(cell: Any) -> bytes | None:
-    return cell["bytes"] if isinstance(cell, dict) else cell
-
-
 def _picture_columns(file: pq.ParquetFile) -> list[str]:
-    return [column.name for column in file.schema_arrow if is_picture(column.type)]
+    return [column.name for column in file.schema_arrow if _is_picture(column.type)]
 
 
 def _open(path: Path) -> pq.ParquetFile:
@@ -102,19 +99,20 @@ def read_batches(schema: pa.Schema, batches: Callable[[], Iterator[Any]], readin
     return with_nested(names, rows, reading)
 
 
-def is_picture(kind: pa.DataType) -> bool:
+def _is_picture(kind: pa.DataType) -> bool:
     """Bytes, or Hugging Face's struct with `bytes`."""
     return kind in (pa.binary(), pa.large_binary()) or (pa.types.is_struct(kind) and kind.get_field_index("bytes") >= 0)
 
 
 def _holds_bytes(kind: pa.DataType) -> bool:
-    return is_picture(kind.value_type if pa.types.is_list(kind) or pa.types.is_large_list(kind) else kind)
+    return _is_picture(kind.value_type if pa.types.is_list(kind) or pa.types.is_large_list(kind) else kind)
 
 
 def _embedded(cell: Any, where: str) -> Any:
     if isinstance(cell, list):
         return [_embedded(one, f"{where}, picture {number}") for number, one in enumerate(cell, 1)]
-    cell = cell["bytes"] or cell.get("path") if isinstance(cell, dict) else cell
+    if isinstance(cell, dict):
+        cell = cell["bytes"] or cell.get("path")
     return Picture(where, data=cell) if isinstance(cell, bytes) and cell else cell or None
 
 

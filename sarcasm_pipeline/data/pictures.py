@@ -35,8 +35,8 @@ _FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "AVIF", "BMP", "TIFF")
 _HEIC = re.compile(rb".{4}ftyp(.{4}){0,8}he[iv][cxms]", re.DOTALL)
 _TOO_LARGE = f"larger than the limit of {MAX_PIXELS // 10**6} megapixels; scale it down"
 
-_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".gif")
-PICTURE_SUFFIXES = (*_SUFFIXES, ".avif", ".bmp", ".tif", ".tiff", ".jfif", ".heic", ".heif")
+_IMPLIED_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".gif")
+PICTURE_SUFFIXES = (*_IMPLIED_SUFFIXES, ".avif", ".bmp", ".tif", ".tiff", ".jfif", ".heic", ".heif")
 _DRIVE = re.compile(r"[A-Za-z]:/")
 _ADDRESS = re.compile(r"[A-Za-z][\w+.-]+://")
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # Label Studio puts it before an uploaded file's name.
@@ -47,7 +47,7 @@ _OPEN_PICTURES = threading.Lock()
 AnyPicture = str | os.PathLike | bytes | bytearray | memoryview | Image.Image
 
 _DATA_URI = re.compile(r"data:[\w+.-]*+(?:/[\w+.-]++)?+(?:;[\w=.+-]++)*+,", re.IGNORECASE)
-_PARTS = re.compile(rf"\s*+(?:{_DATA_URI.pattern})?[^;]*", re.IGNORECASE)
+_JOINED_PICTURE = re.compile(rf"\s*+(?:{_DATA_URI.pattern})?[^;]*", re.IGNORECASE)
 # How JPEG, PNG, GIF, WebP, BMP, TIFF, and AVIF or HEIC begin in base64
 _BASE64 = re.compile(
     r"(?=[/_]9j[/_]|iVBORw0KGg|R0lGOD|UklGR|Qk.{6}AAAAA|SUkqA|TU0AK|AAAA..Z0eX)[\w+/\r\n-]{24,}+={0,2}\s*", re.ASCII
@@ -97,7 +97,7 @@ class PictureFolder:
             name = re.sub(r"^/(?=[A-Za-z]:/)", "", unquote(name[len("file://") :]))
         candidates = [os.path.normpath(self.root / name)]
         if not Path(name).suffix:
-            candidates += [candidates[0] + suffix for suffix in _SUFFIXES]
+            candidates += [candidates[0] + suffix for suffix in _IMPLIED_SUFFIXES]
         if _DRIVE.match(name):  # Written on another machine: look for the file itself.
             candidates.append(str(self.root / Path(name).name))
         return next(filter(os.path.isfile, candidates), None)
@@ -196,11 +196,11 @@ def _is_picture(text: str) -> bool:
 
 
 def _items(cell: Any, folder: PictureFolder) -> Iterator[Any]:
-    items: list[Any]
+    items = as_list(cell)
     if isinstance(cell, str) and (";" in cell or cell.startswith("[")) and folder.holds(cell):
         items = [cell]
-    elif (items := as_list(cell)) and isinstance(cell, str) and items[0] is cell:
-        items = list(filter(str.strip, _PARTS.findall(cell))) if ";" in cell else items
+    elif isinstance(cell, str) and ";" in cell and items == [cell]:
+        items = list(filter(str.strip, _JOINED_PICTURE.findall(cell)))
     if len(items) > MAX_PICTURES:
         raise ValueError(f"the post has more than the limit of {MAX_PICTURES} pictures; leave some out")
     for item in items:

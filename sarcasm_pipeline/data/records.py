@@ -41,7 +41,7 @@ _NOT_FETCHED = (
 Cells = Mapping[str, Any]
 
 _SMALL, _LARGE_SHARE = 3, 0.05  # A group above both is large: too few of that size make up a split.
-_OFF = "--column group= turns that off."
+_GROUPS_OFF = "--column group= turns that off."
 
 
 def post_of(row: Row, number: int, folder: PictureFolder, source: str) -> Post:
@@ -64,12 +64,11 @@ def post_of(row: Row, number: int, folder: PictureFolder, source: str) -> Post:
 def to_posts(source: str, rows: Iterable[Row], folder: PictureFolder, positive: Sequence[str] = ()) -> list[Post]:
     """Every row as a post with its label and split, or an error that lists the rows at fault."""
     labels = Labels(positive)
-    posts: list[Post] = []
+    by_id: dict[str, Post] = {}
+    seen: dict[str, str] = {}  # Id → where it first stands
     problems: list[str] = []
     remarks: dict[str, list[str]] = defaultdict(list)
     stopped = ""
-    seen: dict[str, str] = {}
-    by_id: dict[str, Post] = {}
     for number, row in enumerate(rows, 1):
         try:
             post = _labelled(post_of(row, number, folder, source), row, labels)
@@ -87,11 +86,11 @@ def to_posts(source: str, rows: Iterable[Row], folder: PictureFolder, positive: 
                 remarks[_REPEATED].append(row.where)
                 continue
             seen[post.id] = row.where
-            posts.append(post)
             if not post.text and (text := text_of(row.cells, "text")):
                 remarks[_DELETED if DELETED.fullmatch(text) else _LOST].append(row.where)
             if without_unfetched(row.cells.get("image"), folder)[1]:
                 remarks[_NOT_FETCHED].append(row.where)
+    posts = list(by_id.values())
     if any(post.split for post in posts if post.label != NO_LABEL):
         advice = "the split is empty; write train, valid or test, or leave it empty for all posts"
         problems += [f"{seen[post.id]}: {advice}" for post in posts if not post.split]
@@ -178,9 +177,9 @@ def with_checked_groups(posts: list[Post], source: str, column: str, named: bool
                 f"--column group={column} reads it so, and --column group= turns this note off."
             )
             return [replace(post, group="") for post in posts]
-        note(f"Warning: {values}. A group stays in one split, so a split may be left empty. {_OFF}")
+        note(f"Warning: {values}. A group stays in one split, so a split may be left empty. {_GROUPS_OFF}")
     elif not named:
-        note(f"Posts with the same {quoted(column)} are taken to be related, and to belong in one split. {_OFF}")
+        note(f"Posts with the same {quoted(column)} are taken to be related, and to belong in one split. {_GROUPS_OFF}")
     if parted := _parted(posts):
         note(
             f"Warning: the splits in {source} part {len(parted):,} of its {len(sizes):,} groups, such as "

@@ -11,6 +11,7 @@ from sarcasm_pipeline.core.files import json_digest
 from sarcasm_pipeline.core.posts import NO_LABEL, SPLITS, UNLABELLED, Dataset, Post, content_key
 
 _SMALL_FAMILY = 4
+_NO_SPLIT = len(SPLITS)  # Among the splits' numbers
 
 
 def assign_splits(dataset: Dataset, earlier: Sequence[Post] = ()) -> Dataset:
@@ -26,17 +27,19 @@ def assign_splits(dataset: Dataset, earlier: Sequence[Post] = ()) -> Dataset:
         if posts[row].split != UNLABELLED:
             families[family].append(row)
     # A new post can join two families. They get the earlier split, so what a run may have learnt is never tested on.
-    splits = {row: SPLITS[before[row]] for rows in families.values() for row in rows if before[row] < len(SPLITS)}
+    splits = {row: SPLITS[before[row]] for rows in families.values() for row in rows if before[row] < _NO_SPLIT}
     for rows in families.values():
         order = json_digest(min(_content(posts[row]) for row in rows))
-        strata[2 * sum(posts[row].label for row in rows) > len(rows)].append((order, rows))
+        mostly_sarcastic = 2 * sum(posts[row].label for row in rows) > len(rows)
+        strata[mostly_sarcastic].append((order, rows))
     for stratum in strata.values():
         had = Counter(splits.get(row) for _, rows in stratum for row in rows)
         quota = max(1, round(HELD_OUT * had.total()))
         left = deque(rows for _, rows in sorted(stratum) if rows[0] not in splits)
+        kept_for_train = 0 if had["train"] else 1
         for split, take in (("valid", left.popleft), ("test", left.pop)):
             room = quota - had[split]
-            while room > 0 and len(left) > (not had["train"]):
+            while room > 0 and len(left) > kept_for_train:
                 if len(rows := take()) <= max(quota, _SMALL_FAMILY):  # A larger one would swamp the split: it trains.
                     splits |= dict.fromkeys(rows, split)
                     room -= len(rows)
@@ -88,12 +91,13 @@ def _content(post: Post) -> tuple[str, ...]:
 def _earlier_splits(posts: Sequence[Post], earlier: Sequence[Post]) -> np.ndarray:
     """Those of each post's relatives or, if it was edited, of its id. Ids may be only the numbers of rows."""
     if not (earlier := [post for post in earlier if post.split in SPLITS]):
-        return np.full(len(posts), len(SPLITS))
+        return np.full(len(posts), _NO_SPLIT)
     # A cache of an earlier format knows its pictures only by their bytes. A group's name may be new for each export.
     hashes = {post.picture_key: post.picture_hashes for post in posts if post.picture_key}
     earlier = [replace(p, group="", picture_hashes=hashes.get(p.picture_key, p.picture_hashes)) for p in earlier]
     both = Duplicates([*posts, *earlier])
-    splits = both.family_splits(np.append(np.full(len(posts), len(SPLITS)), split_numbers(earlier)))
+    splits = both.family_splits(np.append(np.full(len(posts), _NO_SPLIT), split_numbers(earlier)))
     gone = np.flatnonzero(both.family[len(posts) :] >= len(posts)).tolist()
     edited = {earlier[row].id: SPLITS.index(earlier[row].split) for row in gone}
-    return np.where((own := splits[: len(posts)]) < len(SPLITS), own, [edited.get(p.id, len(SPLITS)) for p in posts])
+    of_relatives = splits[: len(posts)]
+    return np.where(of_relatives < _NO_SPLIT, of_relatives, [edited.get(post.id, _NO_SPLIT) for post in posts])

@@ -15,21 +15,12 @@ from sarcasm_pipeline.core.duplicates import Duplicates, perceptual_hash
 from sarcasm_pipeline.core.files import atomic, write_text
 from sarcasm_pipeline.core.posts import Post
 
-SIZES = {"train": 480, "valid": 120, "test": 240}
+_POSTS_PER_SPLIT = {"train": 480, "valid": 120, "test": 240}
 MOODS = {
     True: ("wonderful", "lovely", "perfect", "gorgeous", "delightful", "fantastic", "beautiful", "brilliant"),
     False: ("awful", "miserable", "horrible", "dreadful", "terrible", "depressing", "disgusting", "hideous"),
 }
-_SUBJECTS = (
-    "view",
-    "morning",
-    "afternoon",
-    "weekend",
-    "holiday",
-    "day out",
-    "walk home",
-    "start to the week",
-)
+_SUBJECTS = ("view", "morning", "afternoon", "weekend", "holiday", "day out", "walk home", "start to the week")
 _SENTENCES = (
     "such a {mood} {subject}",
     "this {subject} is just {mood}",
@@ -43,8 +34,8 @@ _ENDINGS = ("", "!", " today", " again", " #nofilter", " right now", ", friends"
 Item = TypeVar("Item")
 
 _SPARE_SCENES = 15  # A few come out alike.
-SIZE = 160
-FRAME = 240
+_SCENE = 160  # Pixels on each side
+FRAME = 240  # Those of the picture around it
 
 Colour = tuple[int, int, int]
 
@@ -61,14 +52,14 @@ def write_posts(folder: Path) -> Path:
         captions[happy] = [line.format(mood=mood, subject=subject) + end for line, mood, subject, end in parts]
         random.shuffle(captions[happy])
         captions[happy] = _unrelated(captions[happy], lambda text: Post(text=text))
-    count = sum(SIZES.values()) // 4 + _SPARE_SCENES
+    count = sum(_POSTS_PER_SPLIT.values()) // 4 + _SPARE_SCENES
     drawings = [(pleasant, *draw_scene(pleasant, random)) for _ in range(count) for pleasant in (False, True)]
     drawings = _unrelated(drawings, lambda drawing: Post(picture_hashes=(perceptual_hash(drawing[1]),)))
     scenes = {kind: iter([one[1:] for one in drawings if one[0] == kind]) for kind in (False, True)}
     table = io.StringIO()
     writer = csv.writer(table)
     writer.writerow(["id", "text", "image", "label", "split", "scene_box"])
-    for split, size in SIZES.items():
+    for split, size in _POSTS_PER_SPLIT.items():
         for group in range(size // 4):
             texts = {happy: captions[happy].pop() for happy in (False, True)}
             for pleasant in (False, True):
@@ -91,7 +82,7 @@ def _unrelated(items: list[Item], as_post: Callable[[Item], Post]) -> list[Item]
 class _Canvas:
     def __init__(self, random: Random) -> None:
         self.random = random
-        self.image = Image.new("RGB", (SIZE, SIZE))
+        self.image = Image.new("RGB", (_SCENE, _SCENE))
         self.draw = ImageDraw.Draw(self.image)
         self.horizon = random.randint(95, 125)
 
@@ -100,11 +91,11 @@ class _Canvas:
         return red, green, blue
 
     def land(self, sky: Colour, ground: Colour) -> None:
-        self.draw.rectangle((0, 0, SIZE, self.horizon), self.near(sky))
-        self.draw.rectangle((0, self.horizon, SIZE, SIZE), self.near(ground))
+        self.draw.rectangle((0, 0, _SCENE, self.horizon), self.near(sky))
+        self.draw.rectangle((0, self.horizon, _SCENE, _SCENE), self.near(ground))
 
     def spot(self, top: int, bottom: int) -> tuple[int, int]:
-        return self.random.randint(15, SIZE - 15), self.random.randint(top, bottom)
+        return self.random.randint(15, _SCENE - 15), self.random.randint(top, bottom)
 
     def disc(self, x: float, y: float, radius: float, colour: Colour) -> None:
         self.draw.circle((x, y), radius, self.near(colour))
@@ -125,7 +116,7 @@ class _Canvas:
     def rain(self) -> None:
         slant = self.random.randint(-5, 5)
         for _ in range(self.random.randint(40, 80)):
-            x, y = self.random.randrange(SIZE), self.random.randint(40, SIZE)
+            x, y = self.random.randrange(_SCENE), self.random.randint(40, _SCENE)
             self.draw.line((x, y, x + slant, y + 10), self.near((175, 185, 205)))
 
     def house(self, wall: Colour) -> tuple[int, int]:
@@ -139,7 +130,7 @@ def _meadow(canvas: _Canvas) -> None:
     canvas.land((130, 200, 250), (90, 190, 80))
     canvas.sun()
     for _ in range(canvas.random.randint(6, 14)):
-        x, y = canvas.spot(canvas.horizon + 4, SIZE - 5)
+        x, y = canvas.spot(canvas.horizon + 4, _SCENE - 5)
         petal = canvas.random.choice([(250, 90, 130), (255, 255, 255), (250, 160, 40)])
         for dx, dy in ((-4, 0), (4, 0), (0, -4), (0, 4)):
             canvas.disc(x + dx, y + dy, 3, petal)
@@ -148,7 +139,7 @@ def _meadow(canvas: _Canvas) -> None:
 
 def _beach(canvas: _Canvas) -> None:
     canvas.land((150, 215, 250), (245, 220, 150))
-    canvas.draw.rectangle((0, canvas.horizon - 22, SIZE, canvas.horizon), canvas.near((30, 160, 215)))
+    canvas.draw.rectangle((0, canvas.horizon - 22, _SCENE, canvas.horizon), canvas.near((30, 160, 215)))
     canvas.sun()
     x, y = canvas.spot(canvas.horizon - 10, canvas.horizon + 5)
     canvas.draw.line((x, y, x, y + 30), (120, 80, 50), 2)
@@ -185,7 +176,7 @@ def _storm(canvas: _Canvas) -> None:
 def _flood(canvas: _Canvas) -> None:
     canvas.land((115, 120, 128), (85, 80, 60))
     canvas.house((130, 120, 110))
-    canvas.draw.rectangle((0, canvas.horizon - 10, SIZE, SIZE), canvas.near((95, 85, 60)))
+    canvas.draw.rectangle((0, canvas.horizon - 10, _SCENE, _SCENE), canvas.near((95, 85, 60)))
     canvas.clouds((70, 72, 80))
     canvas.rain()
 
@@ -209,16 +200,16 @@ def _smog(canvas: _Canvas) -> None:
             canvas.disc(x + 6 * puff, top - 6 - 10 * puff, 6 + 2 * puff, (50, 50, 50))
 
 
-PLEASANT = (_meadow, _beach, _rainbow, _balloons)
-GRIM = (_storm, _flood, _fire, _smog)
+_PLEASANT = (_meadow, _beach, _rainbow, _balloons)
+_GRIM = (_storm, _flood, _fire, _smog)
 
 
 def draw_scene(pleasant: bool, random: Random) -> tuple[Image.Image, tuple[int, int, int, int]]:
     """A scene somewhere on a plain background that says nothing, and the scene's left, top, right and bottom."""
     canvas = _Canvas(random)
-    scene: Callable[[_Canvas], None] = random.choice(PLEASANT if pleasant else GRIM)
+    scene = random.choice(_PLEASANT if pleasant else _GRIM)
     scene(canvas)
     picture = Image.new("RGB", (FRAME, FRAME), canvas.near((140, 140, 140)))
-    left, top = (random.randint(0, FRAME - SIZE) for _ in "xy")
+    left, top = (random.randint(0, FRAME - _SCENE) for _ in "xy")
     picture.paste(canvas.image, (left, top))
-    return picture, (left, top, left + SIZE, top + SIZE)
+    return picture, (left, top, left + _SCENE, top + _SCENE)

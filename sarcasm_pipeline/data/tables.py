@@ -83,7 +83,7 @@ class PostFile:
     fields: dict[str, str]  # Field → its column
     rows: Iterator[Row]
     folder: PictureFolder
-    source: str = IN_MEMORY  # Its name in messages
+    source: str  # Its name in messages
     platform: Platform | None = None
     streamed: ReadingOptions | None = None  # For standard input, where a row may have parts that the first lacked
 

@@ -175,6 +175,8 @@ def read_json(path: Path, encoding: str = UTF8, assigned: bool = False) -> Any:
                 "Shorten it, or give a picture in it by its path."
             )
     text = "".join(read_lines(path, encoding, longest=size))
+    if not text or text.isspace():
+        raise InputError(f"{path} is empty. Save or download it again.")
     try:
         return parse_json(text.partition("=")[2].rstrip().removesuffix(";") if assigned else text)
     except ValueError as error:

@@ -86,6 +86,7 @@ def test_a_thread_is_kept_a_line_each_with_the_nearest_first(cell, context):
         ("a.json", {"data": [A], "test": [B]}, "has posts under 'data', 'test'"),
         ("a.json", {"p1": A, "p2": 5}, "post 'p2': write one post"),
         ("a.json", {"data": [{"review": "a"}], "errors": []}, "there are: 'review'"),
+        ("a.json", "\n", "a.json is empty"),
         ("a.js", "alert(1)", "tweets.js"),
         ("a.json", "[" * 5000 + "]" * 5000, "nested deeper"),
         *(

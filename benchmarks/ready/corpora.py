@@ -13,8 +13,7 @@ import regex
 from sarcasm_pipeline.core.cleaning import clean
 from sarcasm_pipeline.core.duplicates import letters_of, plain_text
 from sarcasm_pipeline.core.posts import Post, content_key
-from sarcasm_pipeline.data.ocr import read_ocr
-from sarcasm_pipeline.data.sources import read_datasets
+from sarcasm_pipeline.data.sources import read_datasets, read_ocr
 from sarcasm_pipeline.inference.whole_posts import STATED_MARK, mocking_words
 
 HERE = Path(__file__).parent

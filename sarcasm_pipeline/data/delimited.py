@@ -4,7 +4,6 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from itertools import chain, islice, zip_longest
 from operator import eq
 from pathlib import Path
@@ -13,7 +12,7 @@ from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.data.columns import CONTENT, ReadingOptions, plain_name
 from sarcasm_pipeline.data.labels import understood
-from sarcasm_pipeline.data.rows import Row, Rows
+from sarcasm_pipeline.data.rows import Row, Rows, column_names, is_blank
 from sarcasm_pipeline.data.text_files import MAX_LINE, numbered_lines, read_lines, unpacked_name
 
 _SEPARATORS = ",;\t|"
@@ -28,7 +27,7 @@ _JOINED = (
 
 HEADER_WITHIN = 50  # Rows from the top
 
-Cells = Sequence[object]
+_GridCells = Sequence[object]
 
 
 def read_delimited(path: Path, reading: ReadingOptions) -> Rows:
@@ -53,10 +52,11 @@ def read_delimited(path: Path, reading: ReadingOptions) -> Rows:
         if unpacked_name(path).suffix.lower() == ".txt" and (not numbers or (numbers == {"1"} and not even)):
             whole = numbered_lines(path, reading.encoding)
             return ["1"], (Row(f"line {number}", {"1": line}) for number, line in whole)
-        cells, spaced, first = numbered_names(count), False, 0
+        cells = [str(number) for number in range(1, count + 1)]
+        spaced, first = False, 0
     if len(cells) > _MOST_COLUMNS:
         raise InputError(f"{path} has more than the limit of {_MOST_COLUMNS:,} columns. Put each post on its own line.")
-    header = header_names(cells)
+    header = column_names(cells[: width(cells)])
     labels = [number for number, name in enumerate(header) if "label" in reading.recognised([name])]
     return header, _rows(path, chain(top[first:], lines), first + 1, separator, spaced, header, labels)
 
@@ -116,30 +116,30 @@ def _rows(
     spaced_quote = re.compile(rf'(?:(?:"(?:[^"]++|"")*+"|[^"{mark}]*+){mark})*+ +"')
     advice = f"give every column a cell, and put double quotes around a text with {separator!r} or a line break"
     reread = 0
-    while line := next_line():
+    for number, line in enumerate(iter(next_line, ""), first):
         taken[:] = [line]
-        where = f"row {first}"
-        row: Row | None = Row(where, problem=f"a quote is out of place; {_QUOTING}")
-        cells = None
-        with suppress(csv.Error):
+        where = f"row {number}"
+        try:
             cells = _parse(feed(), separator, spaced or bool(spaced_quote.match(line)), strict=True)
-        if cells is None:
+        except csv.Error:
             # Programs that never quote, as is usual for TSV, leave a post's own quotes as they are.
-            if len(cells := line.rstrip("\r\n").split(separator)) == len(header):
-                row = grid_row(where, cells, header, advice)
-            elif sum(map(_cost, taken)) >= MAX_LINE:
-                raise InputError(f"{path}, {where}: a quote is never closed, or its text is far too long. Correct it.")
+            cells = line.rstrip("\r\n").split(separator)
+            if len(cells) != len(header) and sum(map(_cost, taken)) >= MAX_LINE:
+                raise InputError(
+                    f"{path}, {where}: a quote is never closed, or its text is far too long. Correct it."
+                ) from None
             put_back += reversed(taken[1:])
-            if (reread := reread + len(taken) - 1) > _REREAD_LINES + 10 * first:
-                raise InputError(f"{path}, {where}: many quotes are out of place; {_QUOTING}.")
-            del taken[1:]
-        elif _joins_rows(taken, separator + " " * spaced, len(cells), labels):
-            row = Row(where, problem=f"its {len(taken)} lines {_JOINED}")
+            reread += len(taken) - 1
+            if reread > _REREAD_LINES + 10 * number:
+                raise InputError(f"{path}, {where}: many quotes are out of place; {_QUOTING}.") from None
+            problem = None if len(cells) == len(header) else f"a quote is out of place; {_QUOTING}"
         else:
-            row = grid_row(where, cells, header, advice)
-        if row:
+            joined = _joins_rows(taken, separator + " " * spaced, len(cells), labels)
+            problem = f"its {len(taken)} lines {_JOINED}" if joined else None
+        if problem:
+            yield Row(where, problem=problem)
+        elif row := grid_row(where, cells, header, advice):
             yield row
-        first += 1
 
 
 def _cost(line: str) -> int:
@@ -174,23 +174,25 @@ def _joins_rows(lines: list[str], separator: str, columns: int, labels: list[int
 
 
 def _kind(cell: str, is_label: bool) -> str:
-    if is_number(cell):
+    if _is_number(cell):
         return "other number" if is_label and understood(cell) is None else "number"
     if re.search(r"\w\.(jpe?g|png|gif|webp)$", cell, re.IGNORECASE):
         return "file name"
-    return "word" if understood(cell) is not None or re.fullmatch(r"[\w/:@.-]*\w", cell) else cell and "prose"
+    if understood(cell) is not None or re.fullmatch(r"[\w/:@.-]*\w", cell):
+        return "word"
+    return "prose" if cell else ""
 
 
-def width(cells: Cells) -> int:
+def width(cells: _GridCells) -> int:
     """Without the empty cells at the end."""
-    return next((len(cells) - back for back, cell in enumerate(reversed(cells)) if _filled(cell)), 0)
+    return next((len(cells) - back for back, cell in enumerate(reversed(cells)) if not is_blank(cell)), 0)
 
 
-def is_number(cell: object) -> bool:
+def _is_number(cell: object) -> bool:
     return bool(re.fullmatch(r"[-+]?\d+([.,]\d+)?", str(cell).strip()))
 
 
-def header_position(top: Sequence[Cells], reading: ReadingOptions) -> int:
+def header_position(top: Sequence[_GridCells], reading: ReadingOptions) -> int:
     """The first row that can be the header: it names a text or a picture, and only a title stands above it.
 
     Where there is none, the row with which the table starts, so that a refusal can list its cells.
@@ -208,43 +210,27 @@ def header_position(top: Sequence[Cells], reading: ReadingOptions) -> int:
     return next((row for row in range(len(top)) if widths[row] >= usual), 0)
 
 
-def note_title(path: Path, above: Sequence[Cells]) -> None:
+def note_title(path: Path, above: Sequence[_GridCells]) -> None:
     if any(map(width, above)):
         note(f"{path}: row {len(above) + 1} is the header, and what stands above it is taken for a title.")
 
 
-def header_names(cells: Cells) -> list[str]:
-    """A name of its own for each column, without the empty ones at the end."""
-    names: list[str] = []
-    seen: Counter[str] = Counter()
-    for number, cell in enumerate(cells[: width(cells)], 1):
-        name = str(cell).strip() if _filled(cell) else f"column {number}"
-        names.append(name + " " * seen[name])  # Still the same plain name, so that two `text` columns are noticed.
-        seen[name] += 1
-    return names
-
-
-def numbered_names(count: int) -> list[str]:
-    return [str(number) for number in range(1, count + 1)]
-
-
-def grid_row(where: str, cells: Cells, header: Sequence[str], advice: str) -> Row | None:
+def grid_row(where: str, cells: _GridCells, header: Sequence[str], advice: str) -> Row | None:
     """The cells under their columns. None for an empty row, and for the header when it comes again."""
     if not (filled := width(cells)):
         return None
     repeated = 1 < len(header) == filled and all(map(eq, map(plain_name, cells), map(plain_name, header)))
-    if repeated and not all(map(is_number, header)):
+    if repeated and not all(map(_is_number, header)):
         note(f"The header comes again in {where}, which is left out.")
         return None
     named = dict(zip(header, cells, strict=False))
     if len(cells) < len(header) or filled > len(header):
-        return Row(
-            where, named, f"{max(filled, min(len(cells), len(header)))} cells under {len(header)} columns; {advice}"
-        )
+        count = len(cells) if len(cells) < len(header) else filled
+        return Row(where, named, f"{count} cells under {len(header)} columns; {advice}")
     return Row(where, named)
 
 
-def _is_no_post(top: Sequence[Cells], row: int, reading: ReadingOptions) -> bool:
+def _is_no_post(top: Sequence[_GridCells], row: int, reading: ReadingOptions) -> bool:
     """Whether a row that names a text is surely a header, whatever stands above it.
 
     A post's cells can be names too: its source may be `tweet`, and its label `sarcastic`.
@@ -256,11 +242,7 @@ def _is_no_post(top: Sequence[Cells], row: int, reading: ReadingOptions) -> bool
     for cell, under in zip_longest(cells, below):
         # `sarcastic` names a column of ones and zeros, and is a label among other words.
         above_marks = plain_name(under) in ("0", "1", "true", "false", "yes", "no")
-        if is_number(cell) or (understood(cell) is not None and not above_marks):
+        if _is_number(cell) or (understood(cell) is not None and not above_marks):
             return False
     set_apart = row > 0 and not width(top[row - 1]) and row + 1 < len(top) and bool(width(top[row + 1]))
     return bool(fields & {"id", "label", "split"}) or 1 < len(fields) == width(cells) or set_apart
-
-
-def _filled(cell: object) -> bool:
-    return cell is not None and bool(str(cell).strip())

@@ -3,9 +3,10 @@
 import datetime
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import chain
+from functools import lru_cache
 from numbers import Number
 from os import PathLike
 from typing import Any
@@ -13,8 +14,8 @@ from uuid import UUID
 
 from sarcasm_pipeline.core.wording import quoted
 from sarcasm_pipeline.data.columns import ReadingOptions, listed, plain_name
-from sarcasm_pipeline.data.nested import printed
-from sarcasm_pipeline.data.text_files import MAX_DEPTH, TOO_DEEP, RepeatedKey, parse_json
+from sarcasm_pipeline.data.platforms import EXACT_BELOW
+from sarcasm_pipeline.data.text_files import MAX_DEPTH, TOO_DEEP, RepeatedKey, parse_json, parse_printed
 
 MAX_CHARACTERS = 100_000
 ROWS_LOOKED_AT = 20  # To tell what a table's columns hold
@@ -24,9 +25,6 @@ CUT_SHORT = "text cut short by the export"
 NOT_FETCHED = "picture not fetched"
 
 _SINGLE = str | Number | datetime.date | datetime.time | datetime.timedelta | PathLike | UUID
-
-_ABSENT = object()
-_CONTAINERS = (dict, list, tuple)
 
 
 @dataclass(frozen=True)
@@ -60,9 +58,11 @@ def as_text(value: Any, name: str) -> str:
         )
     if value is not None and not isinstance(value, _SINGLE):
         raise ValueError(f"the {name} is not a single text or number; give one")
-    if isinstance(value, float):  # A column of whole numbers turns into floats once it has an empty cell.
-        whole = f"{value:.0f}" if abs(value) < 1e15 else f"{value:.14e}"
-        value = None if math.isnan(value) else whole if value.is_integer() else value
+    if isinstance(value, float) and math.isnan(value):
+        return ""
+    # A column of whole numbers turns into floats once it has an empty cell.
+    if isinstance(value, float) and value.is_integer():
+        return f"{value:.0f}" if abs(value) < EXACT_BELOW else f"{value:.14e}"
     text = "" if value is None else str(value)
     if len(text) > MAX_CHARACTERS:
         raise ValueError(f"the {name} is longer than the limit of {MAX_CHARACTERS:,} characters; shorten it")
@@ -74,7 +74,7 @@ def as_list(value: Any) -> list[Any]:
     if isinstance(value, list | tuple):
         return list(value)
     if isinstance(value, str) and re.match(r"""\[\s*["'\]]""", value) and value.rstrip().endswith("]"):
-        for parse in (parse_json, _parse_printed):
+        for parse in (parse_json, _printed_list):
             try:
                 items = parse(value)
             except ValueError:
@@ -84,10 +84,10 @@ def as_list(value: Any) -> list[Any]:
     return [value]
 
 
-def _parse_printed(text: str) -> Any:
+def _printed_list(text: str) -> Any:
     """NumPy prints no commas, and Python would join its items into one."""
     item = r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")\s*,?"""
-    return printed(re.sub(item, r"\1,", text)) if len(text) <= MAX_CHARACTERS else None
+    return parse_printed(re.sub(item, r"\1,", text)) if len(text) <= MAX_CHARACTERS else None
 
 
 def object_row(where: str, entry: Any, reading: ReadingOptions) -> Row:
@@ -100,67 +100,51 @@ def object_row(where: str, entry: Any, reading: ReadingOptions) -> Row:
     cells = {str(key): value for key, value in entry.items()}
     if len(set(map(plain_name, cells))) < len(entry):
         return Row(where, problem="two keys differ only in case or spacing; rename one")
-    return Row(where, cells | _nested_cells(cells, reading))
+    return Row(where, cells | reading.nested_cells(cells))
 
 
-def under_one_header(rows: Callable[[], Iterator[Row]]) -> Rows:
-    """Two passes. A key is spelt as it first was, so `Text` on one line is the `text` of another."""
-    spellings: dict[str, str] = {}
+def under_one_header(looked_at: Iterable[Row], rows: Iterable[Row]) -> Rows:
+    """The header is the keys of `looked_at`, each spelt as it first was: `Text` on one line is another's `text`."""
+    plain = lru_cache(maxsize=4096)(plain_name)
     header: dict[str, str] = {}
-    for key in (key for row in rows() for key in row.cells if key not in spellings):
-        spellings[key] = header.setdefault(plain_name(key), key)
-    renamed = (Row(r.where, {spellings.get(k, k): value for k, value in r.cells.items()}, r.problem) for r in rows())
-    return list(header.values()), renamed
-
-
-def under_first_header(rows: Iterator[Row]) -> Rows:
-    """One pass, for rows that are still coming. The header is the keys of the first row that has any."""
-    first: list[Row] = []
-    while len(first) < ROWS_LOOKED_AT and not (first and first[-1].cells) and (row := next(rows, None)):
-        first.append(row)
-    header = {plain_name(key): key for row in first for key in row.cells}
+    for row in looked_at:
+        for key in row.cells:
+            header.setdefault(plain(key), key)
     renamed = (
-        Row(row.where, {header.get(plain_name(key), key): cell for key, cell in row.cells.items()}, row.problem)
-        for row in chain(first, rows)
+        Row(row.where, {header.get(plain(key), key): cell for key, cell in row.cells.items()}, row.problem)
+        for row in rows
     )
     return list(header.values()), renamed
+
+
+def column_names(cells: Iterable[object]) -> list[str]:
+    """A name of its own for each cell of a header."""
+    names: list[str] = []
+    seen: Counter[str] = Counter()
+    for number, cell in enumerate(cells, 1):
+        name = f"column {number}" if is_blank(cell) else str(cell).strip()
+        names.append(name + " " * seen[name])  # Still the same plain name, so that two `text` columns are noticed.
+        seen[name] += 1
+    return names
+
+
+def is_blank(cell: object) -> bool:
+    return cell is None or not str(cell).strip()
 
 
 def with_nested(header: list[str], rows: Callable[[], Iterator[Row]], reading: ReadingOptions) -> Rows:
     """For a table whose header is known: add the nested fields that `--column` names, if any row has them."""
     dotted = dict.fromkeys(name for name in reading.columns.values() if "." in name)
     new = [name for name in dotted if plain_name(name) not in map(plain_name, header)]
-    found = [name for name in new if any(name in _nested_cells(row.cells, reading) for row in rows())]
-    return [*header, *found], (Row(row.where, row.cells | _nested_cells(row.cells, reading)) for row in rows())
-
-
-def _nested_cells(cells: Mapping[str, Any], reading: ReadingOptions) -> dict[str, Any]:
-    """The values of the columns that `--column` names with dots, such as `text.reply`, where `cells` has them."""
-    found = {name: _at(cells, plain_name(name)) for name in reading.columns.values() if "." in name}
-    return {name: value for name, value in found.items() if value is not _ABSENT}
-
-
-def _at(value: Any, path: str) -> Any:
-    """A key may hold dots itself. In a list, a number picks an item from 0, and a name is looked up in every item."""
-    if not path:
-        return value
-    if isinstance(value, Mapping):
-        inner = ((one, plain_name(key)) for key, one in value.items())
-        found = (_at(one, path[len(key) + 1 :]) for one, key in inner if f"{path}.".startswith(f"{key}."))
-        return next((one for one in found if one is not _ABSENT), _ABSENT)
-    if isinstance(value, list | tuple):
-        step, _, rest = path.partition(".")
-        if step.isdecimal():
-            return _at(value[int(step)], rest) if int(step) < len(value) else _ABSENT
-        each = [one for item in value if (one := _at(item, path)) is not _ABSENT]
-        return [item for one in each for item in (one if isinstance(one, list) else [one])] if each else _ABSENT
-    return _ABSENT
+    found = [name for name in new if any(name in reading.nested_cells(row.cells) for row in rows())]
+    return [*header, *found], (Row(row.where, row.cells | reading.nested_cells(row.cells)) for row in rows())
 
 
 def _too_deep(entry: Mapping[str, Any]) -> bool:
     level: list[Any] = [entry]
     for _ in range(MAX_DEPTH):
         inside = (item for one in level for item in (one if isinstance(one, list | tuple) else one.values()))
-        if not (level := list({id(item): item for item in inside if isinstance(item, _CONTAINERS)}.values())):
+        level = list({id(item): item for item in inside if isinstance(item, dict | list | tuple)}.values())
+        if not level:
             return False
     return True

@@ -80,7 +80,7 @@ def _one_post(function: options.Function) -> options.Function:
     def call(
         texts: tuple[str, ...], images: tuple[str], context: tuple[str], tags: str, ocr_text: str, **rest: Any
     ) -> Any:
-        from sarcasm_pipeline.inference.ensemble import post_from
+        from sarcasm_pipeline.data.memory import post_from
 
         if texts[1:]:
             raise click.UsageError("--text takes one post. Give several as a file, with `sarc predict --data`.")
@@ -206,7 +206,8 @@ def explain(ensemble: "EnsembleOptions", post: Post | None, out: Path | None) ->
         raise click.UsageError("Give a post with --text and --image.")
     if out and (out.suffix.lower() != ".png" or (out.exists() and any(out.samefile(p.path) for p in post.pictures))):
         raise click.UsageError("--out must end in .png, and must not be the post's own picture.")
-    from sarcasm_pipeline.inference.ensemble import Ensemble, decoded
+    from sarcasm_pipeline.data.pictures import decoded
+    from sarcasm_pipeline.inference.ensemble import Ensemble
     from sarcasm_pipeline.inference.explain import draw_explanation, explain
 
     explanation = explain(Ensemble(ensemble), post)

@@ -1,16 +1,37 @@
 """Posts in memory. Their libraries are known by what their objects can do, and are never imported for that."""
 
+import math
+import os
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeAlias
 
 from sarcasm_pipeline.core.errors import InputError
+from sarcasm_pipeline.core.posts import Picture, Post
 from sarcasm_pipeline.core.wording import quoted
 from sarcasm_pipeline.data.columns import ReadingOptions
-from sarcasm_pipeline.data.rows import Row, Rows, column_names, object_row, under_one_header, with_nested
+from sarcasm_pipeline.data.pictures import AnyPicture, PictureFolder, as_picture, pictures_in
+from sarcasm_pipeline.data.records import context_of
+from sarcasm_pipeline.data.rows import Row, Rows, as_list, column_names, object_row, under_one_header, with_nested
 
 IN_MEMORY = "the table"  # Its name in messages
 # A pandas or Polars DataFrame, a Hugging Face Dataset, an Arrow table, a list of dicts, or a dict of columns or splits
 Table: TypeAlias = Any
+
+
+def post_from(*parts: Any) -> Post:
+    """One post from its text, pictures, tags, ocr and context. None or NaN stands for a part that it lacks."""
+    text, images, tags, ocr, context = (None if isinstance(v, float) and math.isnan(v) else v for v in parts)
+    images = [one for one in ([images] if isinstance(images, AnyPicture) else as_list(images)) if one not in ("", None)]
+    if not all(isinstance(v, AnyPicture) for v in images) or not all(
+        isinstance(v, str | None) for v in (text, tags, ocr)
+    ):
+        raise InputError("Give a text as a str, and a picture as a path, bytes or a PIL image.")
+    try:
+        pictures = tuple(picture for number, image in enumerate(images, 1) for picture in _pictures(image, number))
+        return Post(text=text or "", pictures=pictures, tags=tags or "", ocr=ocr or "", context=context_of(context))
+    except ValueError as problem:
+        raise InputError(f"The post cannot be read: {problem}.") from None
 
 
 def is_table(data: object) -> bool:
@@ -97,3 +118,10 @@ def _plain(value: Any) -> Any:
     if type(value).__name__ in ("NAType", "NaTType"):
         return None
     return value.tolist() if hasattr(value, "dtype") and getattr(value, "ndim", 2) <= 1 else value
+
+
+def _pictures(image: AnyPicture, number: int) -> tuple[Picture, ...]:
+    """A text that is no file's path is read as a table's cell would be, which may join several by `;`."""
+    if isinstance(image, str) and not os.path.isfile(image):  # noqa: PTH113 (pathlib raises for a long text)
+        return pictures_in(image, PictureFolder(Path.cwd()), f"number {number}")
+    return (as_picture(image, f"number {number}", passing=True),)

@@ -22,7 +22,8 @@ import numpy as np
 from PIL import ExifTags, Image, ImageFilter, ImageOps, UnidentifiedImageError
 
 from sarcasm_pipeline.core.duplicates import perceptual_hash
-from sarcasm_pipeline.core.posts import Picture
+from sarcasm_pipeline.core.errors import InputError
+from sarcasm_pipeline.core.posts import Picture, content_key
 from sarcasm_pipeline.core.wording import quoted
 from sarcasm_pipeline.data.rows import as_list, as_text
 
@@ -284,6 +285,20 @@ def pixel_count(data: bytes) -> int:
 
 def decode_picture(data: bytes, legible: bool = False) -> Image.Image:
     return _to_rgb(_open(data), legible)
+
+
+def decoded(pictures: Iterable[Picture]) -> Iterator[Image.Image]:
+    """In their order, one at a time. As in a cache, a picture that a post repeats counts once."""
+    seen = set()
+    for picture in pictures:
+        ((_, data),) = picture_bytes([picture])
+        try:
+            data = or_raise(data)
+            if (key := content_key(data)) not in seen:
+                seen.add(key)
+                yield decode_picture(data)
+        except BadPicture as problem:
+            raise InputError(f"The picture {picture} cannot be read: {problem}.") from None
 
 
 def _to_rgb(picture: Image.Image, legible: bool = False) -> Image.Image:

@@ -14,11 +14,11 @@ from sarcasm_pipeline.core.errors import InputError, unknown
 from sarcasm_pipeline.core.posts import Post
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.data.columns import ReadingOptions, plain_name
-from sarcasm_pipeline.data.memory import Table, is_table
+from sarcasm_pipeline.data.memory import Table, is_table, post_from
 from sarcasm_pipeline.data.pictures import AnyPicture
 from sarcasm_pipeline.data.tables import open_table
 from sarcasm_pipeline.encoders.compute import Compute
-from sarcasm_pipeline.inference.ensemble import Ensemble, EnsembleOptions, Prediction, post_from
+from sarcasm_pipeline.inference.ensemble import Ensemble, EnsembleOptions, Prediction
 from sarcasm_pipeline.inference.explain import explain
 from sarcasm_pipeline.inference.tables import RowWorker
 from sarcasm_pipeline.metrics import decide

@@ -5,8 +5,6 @@
 On a CPU, encoders and heads are compiled graphs. Once those are kept, nothing here imports torch.
 """
 
-import math
-import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,30 +12,22 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import numpy as np
-from PIL import Image
 
 from sarcasm_pipeline.core.cleaning import clean
 from sarcasm_pipeline.core.device import choose_device, gpu_memory_explained
 from sarcasm_pipeline.core.errors import InputError, SarcError
 from sarcasm_pipeline.core.language import is_foreign
-from sarcasm_pipeline.core.posts import Picture, Post, content_key
+from sarcasm_pipeline.core.posts import Post
 from sarcasm_pipeline.core.streams import Stream
 from sarcasm_pipeline.core.threads import chunks, map_ahead
 from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.core.wording import shortened
 from sarcasm_pipeline.data.pictures import (
     MAX_PICTURES,
-    AnyPicture,
     BadPicture,
-    PictureFolder,
-    as_picture,
-    decode_picture,
-    or_raise,
-    picture_bytes,
-    pictures_in,
+    decoded,
 )
-from sarcasm_pipeline.data.records import context_of
-from sarcasm_pipeline.data.rows import MAX_CHARACTERS, as_list
+from sarcasm_pipeline.data.rows import MAX_CHARACTERS
 from sarcasm_pipeline.encoders.compute import Compute
 from sarcasm_pipeline.encoders.encoder import LiveEncoders, Prepared, Slot
 from sarcasm_pipeline.encoders.engine import Arrays
@@ -337,39 +327,3 @@ def _cut_short(prepared: Prepared) -> bool:
 def _cleans(stream: Stream) -> bool:
     rules = stream.fingerprint.text
     return bool(rules and rules.clean) or stream.view in (View.AS_CLEAN, View.WORDS_AS_CLEAN)
-
-
-def post_from(*parts: Any) -> Post:
-    """One post from its text, pictures, tags, ocr and context. None or NaN stands for a part that it lacks."""
-    text, images, tags, ocr, context = (None if isinstance(v, float) and math.isnan(v) else v for v in parts)
-    images = [one for one in ([images] if isinstance(images, AnyPicture) else as_list(images)) if one not in ("", None)]
-    if not all(isinstance(v, AnyPicture) for v in images) or not all(
-        isinstance(v, str | None) for v in (text, tags, ocr)
-    ):
-        raise InputError("Give a text as a str, and a picture as a path, bytes or a PIL image.")
-    try:
-        pictures = tuple(picture for number, image in enumerate(images, 1) for picture in _pictures(image, number))
-        return Post(text=text or "", pictures=pictures, tags=tags or "", ocr=ocr or "", context=context_of(context))
-    except ValueError as problem:
-        raise InputError(f"The post cannot be read: {problem}.") from None
-
-
-def _pictures(image: AnyPicture, number: int) -> tuple[Picture, ...]:
-    """A text that is no file's path is read as a table's cell would be, which may join several by `;`."""
-    if isinstance(image, str) and not os.path.isfile(image):  # noqa: PTH113 (pathlib raises for a long text)
-        return pictures_in(image, PictureFolder(Path.cwd()), f"number {number}")
-    return (as_picture(image, f"number {number}", passing=True),)
-
-
-def decoded(pictures: Iterable[Picture]) -> Iterator[Image.Image]:
-    """In their order, one at a time. As in a cache, a picture that a post repeats counts once."""
-    seen = set()
-    for picture in pictures:
-        ((_, data),) = picture_bytes([picture])
-        try:
-            data = or_raise(data)
-            if (key := content_key(data)) not in seen:
-                seen.add(key)
-                yield decode_picture(data)
-        except BadPicture as problem:
-            raise InputError(f"The picture {picture} cannot be read: {problem}.") from None

@@ -17,9 +17,10 @@ from sarcasm_pipeline.core.posts import Post
 from sarcasm_pipeline.core.streams import GRID
 from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.core.wording import printable
+from sarcasm_pipeline.data.pictures import decoded
 from sarcasm_pipeline.encoders.encoder import Prepared
 from sarcasm_pipeline.encoders.engine import Arrays
-from sarcasm_pipeline.inference.ensemble import Ensemble, decoded
+from sarcasm_pipeline.inference.ensemble import Ensemble
 from sarcasm_pipeline.inference.whole_posts import CLASH, scene_post
 
 MOST_WORDS = 77  # No encoder reads further.

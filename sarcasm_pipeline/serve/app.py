@@ -18,10 +18,11 @@ from sarcasm_pipeline.core.errors import InputError, SarcError
 from sarcasm_pipeline.core.version import VERSION
 from sarcasm_pipeline.core.wording import quoted
 from sarcasm_pipeline.data.columns import ReadingOptions
+from sarcasm_pipeline.data.memory import post_from
 from sarcasm_pipeline.data.pictures import BadPicture, decode_picture
 from sarcasm_pipeline.data.tables import SUFFIXES
 from sarcasm_pipeline.data.text_files import UTF8
-from sarcasm_pipeline.inference.ensemble import Ensemble, EnsembleOptions, post_from
+from sarcasm_pipeline.inference.ensemble import Ensemble, EnsembleOptions
 from sarcasm_pipeline.inference.tables import NO_SHARE
 from sarcasm_pipeline.pages import as_json, listening, style_sheet
 from sarcasm_pipeline.serve import json_posts

@@ -8,8 +8,8 @@ from typing import Any
 from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.posts import Post
 from sarcasm_pipeline.core.wording import quoted
+from sarcasm_pipeline.data.memory import post_from
 from sarcasm_pipeline.data.text_files import RepeatedKey, parse_json
-from sarcasm_pipeline.inference.ensemble import post_from
 from sarcasm_pipeline.serve.scheduling import Scheduler
 from sarcasm_pipeline.serve.uploads import MAX_ROWS
 

@@ -6,9 +6,9 @@ import threading
 from PIL import Image
 
 from sarcasm_pipeline import Detector
+from sarcasm_pipeline.data.memory import post_from
 from sarcasm_pipeline.encoders.inputs import TextInputs
 from sarcasm_pipeline.inference import ensemble
-from sarcasm_pipeline.inference.ensemble import post_from
 from sarcasm_pipeline.serve.scheduling import Scheduler
 from tests.support import encoded
 

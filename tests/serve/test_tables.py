@@ -18,7 +18,8 @@ import pytest
 from fastapi import UploadFile
 
 from sarcasm_pipeline.data.columns import ReadingOptions
-from sarcasm_pipeline.inference.ensemble import Ensemble, EnsembleOptions, post_from
+from sarcasm_pipeline.data.memory import post_from
+from sarcasm_pipeline.inference.ensemble import Ensemble, EnsembleOptions
 from sarcasm_pipeline.serve import uploads
 from sarcasm_pipeline.serve.scheduling import Scheduler
 from tests.support import encoded, noise, sarc, write_csv

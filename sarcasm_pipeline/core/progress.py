@@ -13,6 +13,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 from sarcasm_pipeline.core.wording import printable
 
 _SECONDS_BETWEEN_LINES = 15
+_SECONDS_TO_JUDGE = 5  # Of work after the first step, before its rate is trusted
 _collecting: list[list[str]] = []
 _LOGGER = logging.getLogger("sarcasm_pipeline")
 
@@ -54,33 +55,57 @@ def collected_notes() -> Iterator[list[str]]:
 
 
 @contextmanager
-def progress(title: str, total: int | None, unit: str, shown: bool = True) -> Iterator[Callable[[int], None]]:
-    """Yield a function that counts finished work: a bar on a terminal, a line now and then in a log."""
+def progress(
+    title: str, total: int | None, unit: str, shown: bool = True, forecast: Callable[[float], None] | None = None
+) -> Iterator[Callable[[int], None]]:
+    """Yield a function that counts finished work: a bar on a terminal, a line now and then in a log.
+
+    `forecast` is called once, with the seconds that are left, as soon as those can be told.
+    """
     console, shown = Console(stderr=True), shown and not _collecting
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TextColumn("{task.fields[status]}")
-    started = logged = time.monotonic()
-    done = 0
+    pace, logged = _Pace(total, unit), time.monotonic()
 
     with Progress(*columns, console=console, disable=not (shown and console.is_terminal), redirect_stdout=False) as bar:
         task = bar.add_task(title, total=total, status="")
 
         def advance(count: int) -> None:
-            nonlocal done, logged
-            done += count
+            nonlocal logged, forecast
+            pace.add(count)
             if console.is_terminal:
-                bar.update(task, completed=done, status=_status(done, total, unit, time.monotonic() - started))
-            elif shown and count and (done == total or time.monotonic() - logged > _SECONDS_BETWEEN_LINES):
+                bar.update(task, completed=pace.done, status=str(pace))
+            elif shown and count and (pace.done == total or time.monotonic() - logged > _SECONDS_BETWEEN_LINES):
                 logged = time.monotonic()
-                note(f"{title}  {_status(done, total, unit, logged - started)}")
+                note(f"{title}  {pace}")
+            if forecast and pace.seconds_left is not None:
+                forecast(pace.seconds_left)
+                forecast = None
 
         yield advance
 
 
-def _status(done: int, total: int | None, unit: str, seconds: float) -> str:
-    rate = done / max(seconds, 1e-9)
-    pace = f"{1 / rate:,.1f} s each" if 0 < rate < 1 else f"{rate:,.1f} {unit}/s"
-    if total is None:
-        return f"{done:,}  {pace}"
-    # The first few also pay for loading a model.
-    left = timedelta(seconds=round((total - done) / rate)) if done > total / 1000 else "?"
-    return f"{done:,}/{total:,}  {pace}  {left} left"
+class _Pace:
+    """The first step pays for loading a model, so it is left out of the rate once there is enough else to judge by."""
+
+    def __init__(self, total: int | None, unit: str) -> None:
+        self._total, self._unit, self._started = total, unit, time.monotonic()
+        self._first_step: tuple[int, float] | None = None  # Its count, and when it ended
+        self.done, self._rate = 0, 0.0
+        self.seconds_left: float | None = None
+
+    def add(self, count: int) -> None:
+        now = time.monotonic()
+        self.done += count
+        self._first_step = self._first_step or (count, now)
+        first, ended = self._first_step
+        judged = self.done > first and now - ended >= _SECONDS_TO_JUDGE
+        self._rate = (self.done - first) / (now - ended) if judged else self.done / max(now - self._started, 1e-9)
+        if self._total and (judged or self.done == self._total):
+            self.seconds_left = (self._total - self.done) / self._rate
+
+    def __str__(self) -> str:
+        rate = f"{1 / self._rate:,.1f} s each" if 0 < self._rate < 1 else f"{self._rate:,.1f} {self._unit}/s"
+        if self._total is None:
+            return f"{self.done:,}  {rate}"
+        left = "?" if self.seconds_left is None else timedelta(seconds=round(self.seconds_left))
+        return f"{self.done:,}/{self._total:,}  {rate}  {left} left"

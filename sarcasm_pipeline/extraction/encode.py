@@ -2,7 +2,6 @@
 
 import functools
 import shutil
-import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -27,7 +26,6 @@ from sarcasm_pipeline.store.shards import DTYPE, write_shard
 from sarcasm_pipeline.workers.executor import Executor
 
 _MOST_TOGETHER = 8
-_SECONDS_TO_JUDGE = 5  # Of encoding, before the time to expect is told
 
 
 @dataclass
@@ -78,8 +76,13 @@ def run_jobs(
 def collect(job: Job, steps: Iterable[Step], device: torch.device) -> Step:
     whole, encoder, unit = Step(), job.stream.encoder, "pictures" if job.pictures else "texts"
     shard_sets = {shard_set.spec: shard_set for shard_set in job.lacking}
-    with progress(f"{encoder}: {unit}", len(job.keys), unit) as advance:
-        for step in _with_time_to_expect(steps, len(job.keys), f"{encoder}'s {len(job.keys):,} {unit}", device):
+
+    def forecast(seconds: float) -> None:
+        if seconds >= 60:
+            note(time_to_expect(f"{encoder}'s {len(job.keys):,} {unit}", seconds, device))
+
+    with progress(f"{encoder}: {unit}", len(job.keys), unit, forecast=forecast) as advance:
+        for step in steps:
             for spec, name in step.written.items():
                 shard_sets[spec].adopt(name)
             whole.add(step)
@@ -92,20 +95,6 @@ def collect(job: Job, steps: Iterable[Step], device: torch.device) -> Step:
             "For other scripts, use --encoder multilingual."
         )
     return whole
-
-
-def _with_time_to_expect(steps: Iterable[Step], total: int, what: str, device: torch.device) -> Iterator[Step]:
-    """The first step does not count: it includes loading the model."""
-    steps, started, done = iter(steps), None, 0
-    for step in steps:
-        yield step
-        if started is None:
-            started, total = time.monotonic(), total - step.done
-        elif (done := done + step.done) and (seconds := time.monotonic() - started) >= _SECONDS_TO_JUDGE:
-            if (expected := seconds * total / done) >= 60:
-                note(time_to_expect(what, expected, device))
-            break
-    yield from steps
 
 
 def time_to_expect(what: str, seconds: float, device: torch.device) -> str:

@@ -5,7 +5,7 @@ depend on its neighbours. Here a token is low + step × bytes, so its product wi
 low × (the weights' sums) + step × (the bytes' product).
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -20,61 +20,59 @@ _WEIGHT_LEVELS = 63
 _MOST_OUTLIERS, _OUTLIER_FROM = 2, 12  # An outlier's mean size is so many times the median input's.
 
 
-class _Int8Linear(nn.Module):
-    """The inputs that are `outliers` stay in fp32, and the bytes are spent on the range of the others."""
-
-    def __init__(self, linear: nn.Linear, outliers: Sequence[int] = ()) -> None:
+class TorchInt8(nn.Module):
+    def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
-        self._outliers = torch.tensor(outliers, dtype=torch.int64)
-        self._others = torch.ones(linear.in_features).index_fill(0, self._outliers, 0) if outliers else None
-        self._of_outliers = linear.weight.detach()[:, self._outliers].t()
-        weight = linear.weight.detach().index_fill(1, self._outliers, 0)
-        self._scales = weight.abs().amax(1).clamp(min=1e-12) / _WEIGHT_LEVELS
-        whole = (weight / self._scales[:, None]).round().to(torch.int8)
-        self._sums = whole.sum(1) * self._scales
-        self._bias = torch.zeros(len(weight)) if linear.bias is None else linear.bias.detach()
-        self._weights = self._pack(whole)
+        whole, self._scales, self._sums = _round_weights(linear.weight.detach())
+        self._weights, self._bias = torch.ops.onednn.qlinear_prepack(whole, None), _bias(linear)
+        self._zero_points = torch.zeros(len(whole), dtype=torch.int64)
 
     def forward(self, x: Tensor) -> Tensor:
-        rows = x.reshape(-1, int(x.shape[-1]))
-        outliers = []
-        if self._others is not None:
-            outliers, rows = [rows.index_select(1, self._outliers)], rows * self._others
-        low = rows.amin(1, keepdim=True)
-        step = (rows.amax(1, keepdim=True) - low).clamp(min=1e-12) / 255
-        return self._product(rows, low, step, *outliers).view(*x.shape[:-1], len(self._bias))
-
-    def _pack(self, whole: Tensor) -> Tensor:
-        raise NotImplementedError
-
-    def _product(self, rows: Tensor, low: Tensor, step: Tensor, *outliers: Tensor) -> Tensor:
-        raise NotImplementedError
-
-
-class TorchInt8(_Int8Linear):
-    def _pack(self, whole: Tensor) -> Tensor:
-        self._zero_points = torch.zeros(len(whole), dtype=torch.int64)
-        return torch.ops.onednn.qlinear_prepack(whole, None)
-
-    def _product(self, rows: Tensor, low: Tensor, step: Tensor, *outliers: Tensor) -> Tensor:
+        rows = x.reshape(-1, x.shape[-1])
+        low, step = _low_and_step(rows)
         levels = (rows - (low - step / 2)).div_(step).to(torch.uint8)
         product = torch.ops.onednn.qlinear_pointwise(
             levels, 1.0, 0, self._weights, self._scales, self._zero_points, None, 1.0, 0, torch.float32, "none", [], ""
         )
-        product.mul_(step).addcmul_(low, self._sums).add_(self._bias)
-        return product.addmm_(*outliers, self._of_outliers) if outliers else product
+        return product.mul_(step).addcmul_(low, self._sums).add_(self._bias).view(*x.shape[:-1], len(self._bias))
 
 
-class OnnxInt8(_Int8Linear):
-    """Only for export."""
+class OnnxInt8(nn.Module):
+    """Only for export. The inputs that are `outliers` stay in fp32, and the bytes are spent on the others' range."""
 
-    def _pack(self, whole: Tensor) -> Tensor:
-        self._offsets = torch.cat([torch.stack([self._sums, self._bias]), self._of_outliers])
-        return whole.t().contiguous()
+    def __init__(self, linear: nn.Linear, outliers: Sequence[int] = ()) -> None:
+        super().__init__()
+        self._outliers, weight = torch.tensor(outliers, dtype=torch.int64), linear.weight.detach()
+        self._others = torch.ones(linear.in_features).index_fill(0, self._outliers, 0) if outliers else None
+        whole, self._scales, sums = _round_weights(weight.index_fill(1, self._outliers, 0))
+        self._weights = whole.t().contiguous()
+        self._offsets = torch.vstack([sums, _bias(linear), weight[:, self._outliers].t()])
 
-    def _product(self, rows: Tensor, low: Tensor, step: Tensor, *outliers: Tensor) -> Tensor:
-        factors = torch.cat([low, torch.ones_like(low), *outliers], 1)
-        return _OnnxProduct.apply(rows - low, step, step[:, 0], self._weights, self._scales, factors, self._offsets)
+    def forward(self, x: Tensor) -> Tensor:
+        rows, outliers = x.reshape(-1, int(x.shape[-1])), None
+        if self._others is not None:
+            outliers, rows = rows.index_select(1, self._outliers), rows * self._others
+        low, step = _low_and_step(rows)
+        ones = torch.ones_like(low)
+        factors = torch.cat([low, ones] if outliers is None else [low, ones, outliers], 1)  # Of the rows of `_offsets`
+        product = _OnnxProduct.apply(rows - low, step, step[:, 0], self._weights, self._scales, factors, self._offsets)
+        return product.view(*x.shape[:-1], len(self._scales))
+
+
+def _round_weights(weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The weights as whole numbers, and each output's scale and sum of rounded weights."""
+    scales = weight.abs().amax(1).clamp(min=1e-12) / _WEIGHT_LEVELS
+    whole = (weight / scales[:, None]).round().to(torch.int8)
+    return whole, scales, whole.sum(1) * scales
+
+
+def _bias(linear: nn.Linear) -> Tensor:
+    return torch.zeros(linear.out_features) if linear.bias is None else linear.bias.detach()
+
+
+def _low_and_step(rows: Tensor) -> tuple[Tensor, Tensor]:
+    low = rows.amin(1, keepdim=True)
+    return low, (rows.amax(1, keepdim=True) - low).clamp(min=1e-12) / 255
 
 
 class _OnnxProduct(torch.autograd.Function):
@@ -116,13 +114,13 @@ def find_outliers(model: nn.Module, run: Callable[[], object]) -> dict[nn.Module
     return found
 
 
-def quantize(model: nn.Module, layer: type[_Int8Linear], outliers: Mapping[nn.Module, list[int]] | None = None) -> None:
+def quantize(model: nn.Module, in_int8: Callable[[nn.Linear], nn.Module]) -> None:
     """Replace the linear layers of the transformer's blocks. Projections and pooling heads stay in fp32."""
     if not cpu_has_avx2():
         raise InputError("int8 needs an x86 CPU with AVX2. Leave out --precision.")
     for name, module in list(model.named_modules()):
         if isinstance(module, nn.Linear) and any(part.isdigit() for part in name.split(".")):
-            model.set_submodule(name, layer(module, (outliers or {}).get(module, ())))
+            model.set_submodule(name, in_int8(module))
         # RoBERTa was trained in fp16, so its words' table, which outweighs all its blocks in int8, halves without loss.
         elif name.endswith(".word_embeddings") and torch.equal(module.weight.half().float(), module.weight):
             model.set_submodule(name, _HalfEmbedding(module.weight.detach().half()))

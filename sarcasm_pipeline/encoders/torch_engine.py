@@ -83,7 +83,9 @@ def compile_graph(
     if precision == "int8":
         quantize(module, OnnxInt8)
     elif precision == FINE_INT8:
-        quantize(module, OnnxInt8, find_outliers(module, partial(TorchEngine(module, "cpu", "fp32").run, traced)))
+        outliers = find_outliers(module, partial(TorchEngine(module, "cpu", "fp32").run, traced))
+        # Each is popped, since a key would keep the layer's fp32 weights in memory.
+        quantize(module, lambda linear: OnnxInt8(linear, outliers.pop(linear, ())))
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         _export(module, traced, list(expected[0]), exported := Path(scratch) / "exported.onnx")
         del module  # Or its weights would stay in memory beside the engine's copies.

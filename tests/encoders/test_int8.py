@@ -1,3 +1,4 @@
+import copy
 import shlex
 from pathlib import Path
 
@@ -6,8 +7,10 @@ import pytest
 import torch
 
 from sarcasm_pipeline import Detector, extract, train
+from sarcasm_pipeline.encoders.engine import FINE_INT8, OnnxEngine
 from sarcasm_pipeline.encoders.families import FAMILIES
 from sarcasm_pipeline.encoders.int8 import TorchInt8, find_outliers, quantize
+from sarcasm_pipeline.encoders.torch_engine import compile_graph
 from tests import tiny
 from tests.support import QUICK, cosines, features, refusal, sarc, sarc_json, write_csv
 
@@ -24,14 +27,25 @@ def test_each_row_is_scaled_on_its_own():
     assert ((layer(rows) - linear(rows)).norm(dim=1) / linear(rows).norm(dim=1)).max() < 0.015
 
 
+class OneBlock(torch.nn.Sequential):
+    def forward(self, states):
+        return {"states": super().forward(states)}
+
+
 def test_an_input_that_dwarfs_the_others_is_found_and_kept_exact():
     torch.manual_seed(0)
-    linear, rows = torch.nn.Linear(64, 64).requires_grad_(False), torch.randn(20, 64)
+    linear, rows = torch.nn.Linear(64, 64).requires_grad_(False), torch.randn(2, 10, 64)
     assert find_outliers(linear, lambda: linear(rows)) == {linear: []}
-    rows[:, 7] += 60
+    rows[..., 7] += 60
     assert find_outliers(linear, lambda: linear(rows)) == {linear: [7]}
-    fine, plain = ((TorchInt8(linear, outliers)(rows) - linear(rows)).norm() for outliers in ([7], []))
-    assert fine < plain / 4
+
+    def error(precision):
+        (folder := Path(precision)).mkdir()
+        inputs = {"rows": rows.numpy()}
+        compile_graph(OneBlock(copy.deepcopy(linear)), [inputs, inputs], OnnxEngine, precision, folder)
+        return np.linalg.norm(OnnxEngine(folder, precision).run(inputs)["states"] - linear(rows).numpy())
+
+    assert error(FINE_INT8) < error("int8") / 4
 
 
 def assert_close_to_fp32_and_independent_of_the_batch(encoder, rows, engine):

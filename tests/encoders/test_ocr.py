@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 
 from sarcasm_pipeline.data.pictures import decode_picture
 from sarcasm_pipeline.encoders import ocr
-from sarcasm_pipeline.encoders.screenshots import without_interface
+from sarcasm_pipeline.encoders.ocr import without_interface
 from sarcasm_pipeline.extraction.pictures import PictureWords
 
 WORDS = ["What a treat, another", "meeting at 7:30 with @boss"]

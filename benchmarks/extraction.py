@@ -21,8 +21,8 @@ from sarcasm_pipeline.data.pictures import decode_picture, picture_bytes
 from sarcasm_pipeline.data.sources import read_datasets
 from sarcasm_pipeline.data.synthetic import draw_scene
 from sarcasm_pipeline.encoders.checkpoints import find_checkpoint
-from sarcasm_pipeline.encoders.compute import Compute
 from sarcasm_pipeline.encoders.encoder import Encoder
+from sarcasm_pipeline.encoders.engine import Compute
 from sarcasm_pipeline.extraction.encode import ShardWorker, collect
 from sarcasm_pipeline.extraction.jobs import Job
 from sarcasm_pipeline.store.features import StreamReader

@@ -26,7 +26,7 @@ from benchmarks.harness import Options, print_ratio, race
 from sarcasm_pipeline.core.posts import Post
 from sarcasm_pipeline.core.threads import thread_count
 from sarcasm_pipeline.data.sources import read_datasets
-from sarcasm_pipeline.encoders.compute import Compute
+from sarcasm_pipeline.encoders.engine import Compute
 from sarcasm_pipeline.inference.ensemble import Ensemble, EnsembleOptions
 from sarcasm_pipeline.runs.locate import READY
 

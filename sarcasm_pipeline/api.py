@@ -13,7 +13,7 @@ from sarcasm_pipeline.data.columns import ReadingOptions
 from sarcasm_pipeline.data.memory import Table
 from sarcasm_pipeline.data.tables import UNNAMED
 from sarcasm_pipeline.data.text_files import UTF8
-from sarcasm_pipeline.encoders.compute import Compute
+from sarcasm_pipeline.encoders.engine import Compute
 from sarcasm_pipeline.extraction import extract as extraction
 from sarcasm_pipeline.extraction.extract import Request
 from sarcasm_pipeline.runs.validation import run_warnings

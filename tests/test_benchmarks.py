@@ -5,7 +5,7 @@ import torch
 
 from benchmarks import extraction, harness, training
 from benchmarks.harness import Options
-from sarcasm_pipeline.encoders.compute import Compute
+from sarcasm_pipeline.encoders.engine import Compute
 from tests.support import cosines, features, sarc
 
 

@@ -11,8 +11,8 @@ from sarcasm_pipeline.core.device import head_device
 from sarcasm_pipeline.core.posts import Post
 from sarcasm_pipeline.core.threads import chunks
 from sarcasm_pipeline.core.views import View
-from sarcasm_pipeline.encoders.compute import Compute
 from sarcasm_pipeline.encoders.encoder import LiveEncoders, Prepared
+from sarcasm_pipeline.encoders.engine import Compute
 from sarcasm_pipeline.heads.model import load_model, score_vectors
 from sarcasm_pipeline.heads.registry import HeadKind
 from sarcasm_pipeline.runs.folder import Run

@@ -36,7 +36,7 @@ class Data:
         """That of the file, if one is given, for these `runs` to read."""
         if not self.file:
             return []
-        from sarcasm_pipeline.encoders.compute import Compute
+        from sarcasm_pipeline.encoders.engine import Compute
         from sarcasm_pipeline.extraction.extract import Request
         from sarcasm_pipeline.runs.folder import Run
         from sarcasm_pipeline.studies.own_posts import cache_of

@@ -122,7 +122,7 @@ def compute_flags(precisions: list[str], precision_help: str) -> Callable[[Funct
         @click.option("--precision", type=click.Choice(precisions, case_sensitive=False), help=precision_help)
         @functools.wraps(function)
         def call(device: str | None, engine: str | None, precision: str | None, **rest: Any) -> Any:
-            from sarcasm_pipeline.encoders.compute import Compute
+            from sarcasm_pipeline.encoders.engine import Compute
 
             return function(compute=Compute(device, engine, precision), **rest)
 

@@ -16,8 +16,7 @@ from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.streams import GRID, PICTURES, PRECISIONS, Spec, Stream, shared_passes
 from sarcasm_pipeline.core.threads import chunks
 from sarcasm_pipeline.core.views import View
-from sarcasm_pipeline.encoders.compute import Compute, choose_engine
-from sarcasm_pipeline.encoders.engine import FINE_INT8, Arrays, Engine
+from sarcasm_pipeline.encoders.engine import FINE_INT8, Arrays, Compute, Engine, choose_engine
 from sarcasm_pipeline.encoders.graphs import Graph, open_engine
 from sarcasm_pipeline.encoders.inputs import PictureInputs, TextInputs, Tokens, TowerConfig, splitter_of
 

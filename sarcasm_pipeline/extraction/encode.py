@@ -18,8 +18,8 @@ from sarcasm_pipeline.core.progress import note, progress
 from sarcasm_pipeline.core.streams import Spec
 from sarcasm_pipeline.core.threads import map_ahead
 from sarcasm_pipeline.data.pictures import BadPicture, decode_picture, or_raise, picture_bytes
-from sarcasm_pipeline.encoders.compute import Compute
 from sarcasm_pipeline.encoders.encoder import Encoder, Feature
+from sarcasm_pipeline.encoders.engine import Compute
 from sarcasm_pipeline.extraction.jobs import Job, ShardTask
 from sarcasm_pipeline.extraction.pictures import Fault
 from sarcasm_pipeline.store.shards import DTYPE, write_shard

@@ -21,7 +21,7 @@ from sarcasm_pipeline.data.sources import read_datasets, source_digest
 from sarcasm_pipeline.data.splitting import assign_splits, sample
 from sarcasm_pipeline.data.tables import UNNAMED
 from sarcasm_pipeline.encoders.checkpoints import Checkpoint, find_checkpoint
-from sarcasm_pipeline.encoders.compute import Compute
+from sarcasm_pipeline.encoders.engine import Compute
 from sarcasm_pipeline.extraction.encode import Step, run_jobs
 from sarcasm_pipeline.extraction.jobs import KeyedStream, keyed_streams, plan_jobs
 from sarcasm_pipeline.extraction.pictures import Pictures, is_unread, with_pictures_on_disk

@@ -11,7 +11,7 @@ from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.streams import Stream
 from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.encoders.checkpoints import Checkpoint
-from sarcasm_pipeline.encoders.compute import Compute
+from sarcasm_pipeline.encoders.engine import Compute
 
 
 def offered_views(posts: Sequence[Post], image_source: str, cue_free: bool) -> list[View]:

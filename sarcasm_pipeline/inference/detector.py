@@ -17,7 +17,7 @@ from sarcasm_pipeline.data.columns import ReadingOptions, plain_name
 from sarcasm_pipeline.data.memory import Table, is_table
 from sarcasm_pipeline.data.picture_cells import AnyPicture
 from sarcasm_pipeline.data.tables import open_table
-from sarcasm_pipeline.encoders.compute import Compute
+from sarcasm_pipeline.encoders.engine import Compute
 from sarcasm_pipeline.inference.ensemble import Ensemble, EnsembleOptions, Prediction, post_from
 from sarcasm_pipeline.inference.explain import explain
 from sarcasm_pipeline.inference.tables import RowWorker

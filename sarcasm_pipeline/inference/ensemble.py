@@ -29,9 +29,8 @@ from sarcasm_pipeline.data.picture_cells import MAX_PICTURES, AnyPicture, Pictur
 from sarcasm_pipeline.data.pictures import BadPicture, decode_picture, or_raise, picture_bytes
 from sarcasm_pipeline.data.records import context_of
 from sarcasm_pipeline.data.rows import MAX_CHARACTERS, as_list
-from sarcasm_pipeline.encoders.compute import Compute
 from sarcasm_pipeline.encoders.encoder import LiveEncoders, Prepared, Slot
-from sarcasm_pipeline.encoders.engine import Arrays
+from sarcasm_pipeline.encoders.engine import Arrays, Compute
 from sarcasm_pipeline.encoders.inputs import Tokens
 from sarcasm_pipeline.extraction.pictures import PictureWords
 from sarcasm_pipeline.inference.head import RunHead

@@ -8,9 +8,8 @@ import numpy as np
 
 from sarcasm_pipeline.core.device import default_precision
 from sarcasm_pipeline.core.version import VERSION
-from sarcasm_pipeline.encoders.compute import Compute
 from sarcasm_pipeline.encoders.encoder import Vectors
-from sarcasm_pipeline.encoders.engine import Arrays, OnnxEngine
+from sarcasm_pipeline.encoders.engine import Arrays, Compute, OnnxEngine
 from sarcasm_pipeline.encoders.graphs import Graph, open_engine
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.record import Input

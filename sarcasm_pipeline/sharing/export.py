@@ -12,9 +12,8 @@ from sarcasm_pipeline.core import cleaning
 from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.streams import Spec, shared_passes
 from sarcasm_pipeline.core.views import View
-from sarcasm_pipeline.encoders.compute import Compute
 from sarcasm_pipeline.encoders.encoder import Encoder
-from sarcasm_pipeline.encoders.engine import OnnxEngine
+from sarcasm_pipeline.encoders.engine import Compute, OnnxEngine
 from sarcasm_pipeline.encoders.graphs import Network
 from sarcasm_pipeline.encoders.torch_engine import compile_graph
 from sarcasm_pipeline.inference.head import RunHead

@@ -8,7 +8,7 @@ from pathlib import Path
 from sarcasm_pipeline.core.benchmarks import PROTOCOLS, Protocol
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.data.synthetic import write_posts
-from sarcasm_pipeline.encoders.compute import Compute
+from sarcasm_pipeline.encoders.engine import Compute
 from sarcasm_pipeline.extraction.extract import Request, extract
 from sarcasm_pipeline.heads.registry import HEADS
 from sarcasm_pipeline.runs.results import Result

@@ -16,7 +16,7 @@ from sarcasm_pipeline.core.files import json_digest
 from sarcasm_pipeline.core.posts import NO_LABEL, SPLITS, Post
 from sarcasm_pipeline.core.progress import note, progress
 from sarcasm_pipeline.core.wording import describe
-from sarcasm_pipeline.encoders.compute import Compute
+from sarcasm_pipeline.encoders.engine import Compute
 from sarcasm_pipeline.extraction.extract import add_streams
 from sarcasm_pipeline.heads.model import load_model
 from sarcasm_pipeline.heads.registry import HeadKind, named_heads

@@ -8,7 +8,7 @@ import torch
 import sarcasm_pipeline
 from sarcasm_pipeline.core.errors import SarcError
 from sarcasm_pipeline.core.views import View
-from sarcasm_pipeline.encoders import compute
+from sarcasm_pipeline.encoders import engine as engines
 from sarcasm_pipeline.encoders.checkpoints import find_checkpoint
 from sarcasm_pipeline.encoders.encoder import Encoder
 from sarcasm_pipeline.encoders.engine import OnnxEngine
@@ -85,7 +85,7 @@ def test_a_batch_that_does_not_fit_is_halved(bert):
 
 
 def test_what_cannot_run_here_is_refused_with_the_fix(posts, bert, monkeypatch):
-    monkeypatch.setattr(compute, "cpu_has_bf16", lambda: False)
+    monkeypatch.setattr(engines, "cpu_has_bf16", lambda: False)
     for flags, fix in [
         (("--device", "cuda:99"), "one of: auto"),
         (("--device", "cuda", "--engine", "onnx"), "run on the CPU"),
@@ -96,7 +96,7 @@ def test_what_cannot_run_here_is_refused_with_the_fix(posts, bert, monkeypatch):
 
 
 def test_a_bf16_stream_keeps_its_precision_on_a_cpu_without_it(extract, monkeypatch):
-    monkeypatch.setattr(compute, "cpu_has_bf16", lambda: False)
+    monkeypatch.setattr(engines, "cpu_has_bf16", lambda: False)
     extract("--precision", "bf16", "--engine", "torch")
     run = sarcasm_pipeline.train("cache/posts.h5", "text-only", settings={"epochs": 1})
     notes = sarc("predict", "--run", run, "--text", "view", "--device", "cpu").stderr

@@ -9,7 +9,7 @@ import pytest
 
 from sarcasm_pipeline import Detector
 from sarcasm_pipeline.core.posts import Dataset
-from sarcasm_pipeline.encoders import compute
+from sarcasm_pipeline.encoders import engine
 from sarcasm_pipeline.encoders.encoder import Encoder
 from sarcasm_pipeline.extraction import extract, jobs
 from sarcasm_pipeline.runs.predictions import read_predictions
@@ -95,7 +95,7 @@ def test_a_model_folder_is_known_by_its_files(posts, bert, tmp_path):
 
 def test_a_complete_stream_of_another_precision_is_kept(posts, bert, monkeypatch, forbid_models):
     with monkeypatch.context() as patch:
-        patch.setattr(compute, "default_precision", lambda device: "fp16")
+        patch.setattr(engine, "default_precision", lambda device: "fp16")
         run(bert, "--engine", "torch")
     forbid_models()
     assert run(bert) == (0, 24)

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import huggingface_hub as hub
+from huggingface_hub import constants
 from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 
 from sarcasm_pipeline.core.errors import InputError, SarcError
@@ -35,16 +36,15 @@ def folder_on_disk(source: str, revision: str) -> Path | None:
 
 
 def config_file(source: str) -> Path:
-    if folder := folder_on_disk(source, revision := revision_of(source)):
-        return folder / "config.json"
+    """Given a commit, the hub's library looks on disk first."""
     with downloading(source):
-        return Path(hub.hf_hub_download(source, "config.json", revision=revision))
+        return Path(hub.hf_hub_download(source, "config.json", revision=revision_of(source)))
 
 
 @contextmanager
 def downloading(source: str, advice: str = _OTHER_ENCODER) -> Iterator[None]:
     """Requests inside carry no usage data, and their failure names its cause. `advice` is a way without the hub."""
-    before, hub.constants.HF_HUB_DISABLE_TELEMETRY = hub.constants.HF_HUB_DISABLE_TELEMETRY, True
+    before, constants.HF_HUB_DISABLE_TELEMETRY = constants.HF_HUB_DISABLE_TELEMETRY, True
     try:
         yield
     except SarcError:
@@ -52,7 +52,7 @@ def downloading(source: str, advice: str = _OTHER_ENCODER) -> Iterator[None]:
     except Exception as error:
         raise _explained(source, error, advice) from error
     finally:
-        hub.constants.HF_HUB_DISABLE_TELEMETRY = before
+        constants.HF_HUB_DISABLE_TELEMETRY = before
 
 
 def _explained(source: str, error: BaseException, advice: str) -> SarcError:
@@ -67,7 +67,7 @@ def _explained(source: str, error: BaseException, advice: str) -> SarcError:
             and (cause.filename or cause.errno == errno.ENOSPC)
         ):
             return SarcError(
-                f"Could not keep {source} in {hub.constants.HF_HUB_CACHE} ({cause.strerror}). Set HF_HOME to a folder "
+                f"Could not keep {source} in {constants.HF_HUB_CACHE} ({cause.strerror}). Set HF_HOME to a folder "
                 "that can be written, or that holds the model already."
             )
     if any(isinstance(cause, GatedRepoError) for cause in causes):

@@ -10,7 +10,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from benchmarks.harness import Options, print_ratio, race, require_agreement
-from sarcasm_pipeline.core.device import learning_precision
+from sarcasm_pipeline.encoders.tuning import learning_precision
 from sarcasm_pipeline.extraction.extract import Request, extract
 from sarcasm_pipeline.heads.registry import find_head
 from sarcasm_pipeline.store.index import read_cache

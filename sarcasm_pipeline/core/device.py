@@ -9,7 +9,7 @@ import re
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,7 +21,6 @@ from sarcasm_pipeline.core.progress import note
 if TYPE_CHECKING:
     import torch
 
-_PLAIN_ATTENTION_UP_TO = 128  # Tokens. In bf16, the fused kernel's backward pass is slow on short sequences.
 _OUT_OF_MEMORY = re.compile(r"(CUDA|HIP|MPS backend)( error:)? out of memory|CU[A-Z]+_STATUS_ALLOC_FAILED")
 # Of cgroups 2 and 1: the files of a container's limit, use and statistics, and the entry for reclaimable pages.
 _CGROUPS = Path("/sys/fs/cgroup")
@@ -111,18 +110,6 @@ def autocast(device: torch.device) -> torch.autocast:
     import torch
 
     return torch.autocast(device.type, dtype=torch.float16, enabled=device.type == "cuda")
-
-
-@contextmanager
-def learning_precision(tokens: int, learning: bool = True) -> Iterator[None]:
-    """For tuned blocks, which learn in bf16 on a CPU that has it. They score in fp32, as `predict` will."""
-    import torch
-    from torch.nn.attention import SDPBackend, sdpa_kernel
-
-    in_bf16 = learning and cpu_has_bf16()
-    attention = sdpa_kernel(SDPBackend.MATH) if in_bf16 and tokens <= _PLAIN_ATTENTION_UP_TO else nullcontext()
-    with torch.autocast("cpu", dtype=torch.bfloat16, enabled=in_bf16), attention:
-        yield
 
 
 def to_device(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:

@@ -6,19 +6,22 @@ It works for any model that is a row of blocks.
 import functools
 import math
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from sarcasm_pipeline.core.device import learning_precision
+from sarcasm_pipeline.core.device import cpu_has_bf16
 from sarcasm_pipeline.core.streams import Stream
 from sarcasm_pipeline.encoders.families import Adapter
 
 _STATES_AT_ONCE = 16384
+_PLAIN_ATTENTION_UP_TO = 128  # Tokens. In bf16, the fused kernel's backward pass is slow on short sequences.
 # In a file of changed weights, a weight has its name in `last_blocks`. One that changed by a product of low rank,
 # up @ down, is stored as those two.
 UP, DOWN = ".up", ".down"
@@ -146,6 +149,15 @@ class TunedBlocks(nn.Module):
             return self._run_top(states.float(), self._stand_ins(mask))
         width, height = self._pictures.size
         return self._run_top(states.float(), (mask.new_zeros(len(mask), height, width, 3, dtype=torch.uint8),))
+
+
+@contextmanager
+def learning_precision(tokens: int, learning: bool = True) -> Iterator[None]:
+    """Tuned blocks learn in bf16 on a CPU that has it. They score in fp32, as `predict` will."""
+    in_bf16 = learning and cpu_has_bf16()
+    attention = sdpa_kernel(SDPBackend.MATH) if in_bf16 and tokens <= _PLAIN_ATTENTION_UP_TO else nullcontext()
+    with torch.autocast("cpu", dtype=torch.bfloat16, enabled=in_bf16), attention:
+        yield
 
 
 def _changing(blocks: nn.Module, rank: int) -> dict[str, nn.Parameter]:

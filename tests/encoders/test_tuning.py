@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import torch
 
-from sarcasm_pipeline.core import device
 from sarcasm_pipeline.core.streams import BELOW_BLOCKS
 from sarcasm_pipeline.core.views import View
+from sarcasm_pipeline.encoders import tuning
 from sarcasm_pipeline.encoders.checkpoints import find_checkpoint
 from sarcasm_pipeline.encoders.encoder import Encoder
 from sarcasm_pipeline.encoders.families import FAMILIES
@@ -69,7 +69,7 @@ def test_a_cpu_with_bf16_learns_in_it_and_still_scores_in_fp32(bert, monkeypatch
     states = torch.randn(3, 5, 96, generator=torch.Generator().manual_seed(0))
 
     def pooled(bf16, learning):
-        monkeypatch.setattr(device, "cpu_has_bf16", lambda: bf16)
+        monkeypatch.setattr(tuning, "cpu_has_bf16", lambda: bf16)
         return blocks.train(learning)(states, torch.ones(3, 5, dtype=torch.bool))[0]
 
     exact, quick = pooled(bf16=False, learning=True), pooled(bf16=True, learning=True)

@@ -3,6 +3,7 @@
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -135,7 +136,7 @@ class Encoder:
         batches = iter(batches)
         for batch in batches:
             if batch:  # Only now is there a reason to load the weights.
-                yield from self.engine.map(self.run, (one for some in ([batch], batches) for one in some))
+                yield from self.engine.map(self.run, chain([batch], batches))
             else:
                 yield {}
 

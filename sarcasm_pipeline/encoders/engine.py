@@ -67,7 +67,7 @@ class Engine:
                 if size == 1:
                     raise SarcError(
                         "The model does not fit in the device's free memory. Stop other programs that use it, or use "
-                        " --device cpu."
+                        "--device cpu."
                     ) from error
                 self._most = size // 2
                 note(f"Out of memory: going on with batches of {self._most}.")
@@ -101,7 +101,6 @@ class OnnxEngine(GraphEngine):
 
     def __init__(self, folder: Path, precision: str) -> None:
         super().__init__(folder, precision)
-        self._path = folder / "graph.onnx"
         self._shared_threads = self._threads - self.lanes + 1  # Each lane's own thread works too.
         self._sessions: dict[int, Any] = {}
         self._lock, self._at_work = threading.Lock(), 0
@@ -143,7 +142,7 @@ class OnnxEngine(GraphEngine):
                 options.graph_optimization_level = onnxruntime().GraphOptimizationLevel.ORT_DISABLE_ALL  # It is done.
                 # A thread that waits for work must leave its core to another batch.
                 options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-                self._sessions[threads] = _open(self._path, options)
+                self._sessions[threads] = _open(self.folder / "graph.onnx", options)
             return self._sessions[threads]
 
 

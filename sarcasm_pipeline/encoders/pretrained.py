@@ -62,12 +62,9 @@ class Pretrained:
     def adapter(self, tuning: Path | None = None, for_export: bool = False) -> Adapter:
         """In fp32, on the CPU. Plain attention exports to a graph without guards against empty rows."""
         kind, attention = getattr(transformers, self._adapter.model_class), "eager" if for_export else None
-        options: dict[str, Any] = {
-            "dtype": torch.float32,
-            "output_loading_info": True,
-            "attn_implementation": attention,
-        }
-        model, report = self._load(kind, config=self._config, **options)
+        model, report = self._load(
+            kind, config=self._config, dtype=torch.float32, output_loading_info=True, attn_implementation=attention
+        )
         # No feature passes through a `pooler` layer, and many checkpoints have none.
         if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
             raise InputError(

@@ -25,7 +25,7 @@ from sarcasm_pipeline.extraction.pictures import Fault
 from sarcasm_pipeline.store.shards import DTYPE, write_shard
 from sarcasm_pipeline.workers.executor import Executor
 
-_MOST_TOGETHER = 8
+_MOST_TASKS_IN_A_PARCEL = 8
 
 
 @dataclass
@@ -66,7 +66,7 @@ def run_jobs(
     for job, opener in zip(jobs, openers, strict=True):
         make_worker = functools.partial(ShardWorker, opener, cache_dir.resolve())
         # A GPU idles between parcels, so they grow while each worker still gets many.
-        together = min(1 + len(job.keys) // (job.shard_size * 16 * executor.size()), _MOST_TOGETHER)
+        together = min(1 + len(job.keys) // (job.shard_size * 16 * executor.size()), _MOST_TASKS_IN_A_PARCEL)
         total.add(collect(job, executor.work(make_worker, job.tasks(), together), device))
         if total.bad:
             break
@@ -165,9 +165,8 @@ class ShardWorker:
         texts = self.encoder.inputs.prepare(list(task.contents.values()))
         batches = list(self.encoder.batches(zip(task.contents, texts, strict=True)))
         for batch in batches:
-            truncated, unknown = (
-                sum(getattr(one, of) for one in batch.values()) for of in ("truncated", "mostly_unknown")
-            )
+            truncated = sum(one.truncated for one in batch.values())
+            unknown = sum(one.mostly_unknown for one in batch.values())
             ending = _Ending(task, {key: [key] for key in task.contents}) if batch is batches[-1] else None
             yield batch, Step(len(batch), truncated, unknown), ending
 

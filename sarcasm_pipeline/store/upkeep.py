@@ -83,7 +83,8 @@ def prune(cache_dir: Path, agreed: Container[Path] = ()) -> Unused:
     """What is unused now. Of that, the `agreed` files are removed."""
     _indexes(cache_dir)
     # An extraction lets its leases go only after writing its index, so the leases are looked at first.
-    with _no_new_leases(cache_dir) as (busy, read):
+    with _gate(cache_dir):
+        busy, read = _leased_folders(cache_dir)
         used = _used_shards(cache_dir)
         stored = [*_shards(cache_dir), *cache_dir.glob(f"shards/*/{SCRATCH_NAME}")]
         paths = [path for path in stored if path not in used and path.parent.name not in busy | read]
@@ -143,18 +144,16 @@ def leased_cache(path: Path) -> Iterator[Cache]:
         yield cache
 
 
-@contextmanager
-def _no_new_leases(cache_dir: Path) -> Iterator[tuple[set[str], set[str]]]:
-    """Yield the folder names of the shard sets being written, and being read. Killed commands' leases are removed."""
-    with _gate(cache_dir):
-        written, read = set[str](), set[str]()
-        for path in cache_dir.glob(".*.lease"):
-            try:
-                FileLock(path).acquire(blocking=False).lock.release()
-                path.unlink(missing_ok=True)
-            except Timeout:
-                (read if path.name.endswith(_READING) else written).add(path.name.split(".")[1])
-        yield written, read
+def _leased_folders(cache_dir: Path) -> tuple[set[str], set[str]]:
+    """The folder names of the shard sets being written, and being read. Killed commands' leases are removed."""
+    written, read = set[str](), set[str]()
+    for path in cache_dir.glob(".*.lease"):
+        try:
+            FileLock(path).acquire(blocking=False).lock.release()
+            path.unlink(missing_ok=True)
+        except Timeout:
+            (read if path.name.endswith(_READING) else written).add(path.name.split(".")[1])
+    return written, read
 
 
 def _lease(leases: ExitStack, cache_dir: Path, folder: str, suffix: str) -> None:
@@ -165,4 +164,5 @@ def _lease(leases: ExitStack, cache_dir: Path, folder: str, suffix: str) -> None
 
 
 def _gate(cache_dir: Path) -> FileLock:
+    """While it is held, no other command takes a lease."""
     return FileLock(cache_dir / ".leases.lock")

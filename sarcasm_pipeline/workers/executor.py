@@ -142,7 +142,7 @@ class ProcessExecutor(RemoteExecutor):
         return lambda parcel: out.add(self._pool.submit(_work_in_process, parcel, self._threads)), receive
 
 
-_kept: dict[str, Worker[Any, Any]] = {}  # By job
+_worker_of_job: dict[str, Worker[Any, Any]] = {}
 
 
 @gpu_memory_explained()
@@ -152,11 +152,11 @@ def work_on(parcel: Parcel, threads: int) -> Answer:
 
     job, make_worker, number, tasks = parcel
     with collected_notes() as notes:
-        if job not in _kept:
-            _kept.clear()
+        if job not in _worker_of_job:
+            _worker_of_job.clear()
             torch.set_num_threads(max(1, threads))
-            _kept[job] = make_worker()
-        return number, list(_kept[job](tasks)), notes
+            _worker_of_job[job] = make_worker()
+        return number, list(_worker_of_job[job](tasks)), notes
 
 
 def _work_in_process(parcel: Parcel, threads: int) -> Answer:

@@ -3,6 +3,7 @@
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -16,8 +17,7 @@ from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.streams import GRID, PICTURES, PRECISIONS, Spec, Stream, shared_passes
 from sarcasm_pipeline.core.threads import chunks
 from sarcasm_pipeline.core.views import View
-from sarcasm_pipeline.encoders.compute import Compute, choose_engine
-from sarcasm_pipeline.encoders.engine import FINE_INT8, Arrays, Engine
+from sarcasm_pipeline.encoders.engine import FINE_INT8, Arrays, Compute, Engine, choose_engine
 from sarcasm_pipeline.encoders.graphs import Graph, open_engine
 from sarcasm_pipeline.encoders.inputs import PictureInputs, TextInputs, Tokens, TowerConfig, splitter_of
 
@@ -136,7 +136,7 @@ class Encoder:
         batches = iter(batches)
         for batch in batches:
             if batch:  # Only now is there a reason to load the weights.
-                yield from self.engine.map(self.run, (one for some in ([batch], batches) for one in some))
+                yield from self.engine.map(self.run, chain([batch], batches))
             else:
                 yield {}
 

@@ -22,15 +22,10 @@ from sarcasm_pipeline.core.streams import Stream
 from sarcasm_pipeline.core.threads import chunks, map_ahead
 from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.core.wording import shortened
-from sarcasm_pipeline.data.pictures import (
-    MAX_PICTURES,
-    BadPicture,
-    decoded,
-)
+from sarcasm_pipeline.data.pictures import MAX_PICTURES, BadPicture, decoded
 from sarcasm_pipeline.data.rows import MAX_CHARACTERS
-from sarcasm_pipeline.encoders.compute import Compute
 from sarcasm_pipeline.encoders.encoder import LiveEncoders, Prepared, Slot
-from sarcasm_pipeline.encoders.engine import Arrays
+from sarcasm_pipeline.encoders.engine import Arrays, Compute
 from sarcasm_pipeline.encoders.inputs import Tokens
 from sarcasm_pipeline.extraction.pictures import PictureWords
 from sarcasm_pipeline.inference.head import RunHead

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -28,6 +29,15 @@ sarc("predict --run run --data posts.csv")
 assert sys.modules["openvino_telemetry"] is None
 socket.socket().connect_ex(("127.0.0.1", 9))  # To show that the watch works
 """
+ON_RAY = """
+import subprocess
+from sarcasm_pipeline.workers.on_ray import RayExecutor
+
+subprocess.run("ip link set lo up".split(), check=True)
+executor = RayExecutor(1, None)
+executor.require([])
+executor.close()
+"""
 SECOND_TIME = """
 import sys
 from sarcasm_pipeline.cli import main
@@ -45,14 +55,28 @@ def as_downloaded(folder, source):
     (repository / "refs" / "main").write_text(REVISION)
 
 
-def test_commands_connect_to_nothing_and_the_second_predict_imports_little(posts, bert, resnet):
+@pytest.fixture
+def env():
     if not all(map(shutil.which, ("unshare", "strace"))) or subprocess.run([*WATCHED, "true"]).returncode:
         pytest.skip("needs strace, and unshare with the right to make a network")
-    as_downloaded(bert, "owner/model")
-    as_downloaded(resnet, "microsoft/resnet-50")
     # Under CI=true, some libraries hold their reports back by themselves.
     plain = {name: value for name, value in os.environ.items() if not re.search("^CI$|^HF_|TELEMETRY|(?i:proxy)", name)}
-    env = plain | {"HF_HUB_CACHE": "hub", "SARC_GRAPHS": "graphs", "HOME": str(Path.cwd())}
+    return plain | {"HF_HUB_CACHE": "hub", "SARC_GRAPHS": "graphs", "HOME": str(Path.cwd())}
+
+
+def test_a_private_ray_reaches_for_nothing_beyond_loopback(env):
+    if not (find_spec("ray") and shutil.which("ip")):
+        pytest.skip("needs Ray, and ip")
+    done = subprocess.run([*WATCHED, sys.executable, "-c", ON_RAY], env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    calls = [call for call in Path("calls").read_text().splitlines() if "AF_INET" in call]
+    beyond = [call for call in calls if not re.search(r'"(::ffff:)?127\.0\.0\.1"|"::1"', call) or "htons(53)" in call]
+    assert calls and not beyond
+
+
+def test_commands_connect_to_nothing_and_the_second_predict_imports_little(env, posts, bert, resnet):
+    as_downloaded(bert, "owner/model")
+    as_downloaded(resnet, "microsoft/resnet-50")
     done = subprocess.run([*WATCHED, sys.executable, "-c", PROGRAM], env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert all(f"with {engine}" in done.stderr for engine in ("ONNX Runtime", "OpenVINO", "torch"))

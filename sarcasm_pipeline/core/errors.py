@@ -16,6 +16,11 @@ class DamagedError(SarcError):
     """A file that sarc wrote is gone or has changed since."""
 
 
+def first_line(error: BaseException) -> str:
+    """Of a library's error, for a message of ours."""
+    return str(error).strip().partition("\n")[0][:300]
+
+
 def listing(lines: Sequence[str], most: int = 20) -> str:
     """Indent `lines` for a message, counting those past the first `most`."""
     more = [f"… and {len(lines) - most:,} more"] if len(lines) > most else []

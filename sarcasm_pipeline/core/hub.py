@@ -9,7 +9,7 @@ import huggingface_hub as hub
 from huggingface_hub import constants
 from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 
-from sarcasm_pipeline.core.errors import InputError, SarcError
+from sarcasm_pipeline.core.errors import InputError, SarcError, first_line
 
 _OTHER_ENCODER = "give --encoder a folder that holds the model, or choose another encoder"
 _UNWRITABLE = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOSPC, errno.EDQUOT, errno.ENOTDIR, errno.EEXIST)
@@ -81,6 +81,5 @@ def _explained(source: str, error: BaseException, advice: str) -> SarcError:
             "if it is private, sign in with `hf auth login`."
         )
     return SarcError(
-        f"Could not get {source} from Hugging Face ({str(error).strip().partition(chr(10))[0]}). Check your "
-        f"connection, {advice}."
+        f"Could not get {source} from Hugging Face ({first_line(error)}). Check your connection, {advice}."
     )

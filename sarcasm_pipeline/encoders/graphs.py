@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from sarcasm_pipeline.core.errors import SarcError
+from sarcasm_pipeline.core.errors import SarcError, first_line
 from sarcasm_pipeline.core.kept import is_intact, keep, kept_folder
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.encoders.engine import Arrays, Engine, GraphEngine
@@ -74,7 +74,7 @@ def open_engine(
         except SarcError:
             raise
         except Exception as error:  # The exporter's, the engine's or the disk's, which share no base class
-            cause = str(error).strip().partition("\n")[0][:200]
+            cause = first_line(error)
             failure = f"Could not compile {network.title} into {graph.path} ({cause})."
             if isinstance(error, OSError):
                 failure += " SARC_GRAPHS names another folder for graphs."

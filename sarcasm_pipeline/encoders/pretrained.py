@@ -13,7 +13,7 @@ import transformers
 from safetensors.torch import load_file
 
 from sarcasm_pipeline.core import hub
-from sarcasm_pipeline.core.errors import InputError, SarcError
+from sarcasm_pipeline.core.errors import InputError, SarcError, first_line
 from sarcasm_pipeline.core.streams import TWO_MEANS, Stream
 from sarcasm_pipeline.encoders.families import FAMILIES, Adapter, Pictures
 from sarcasm_pipeline.encoders.inputs import PictureInputs, TowerConfig, Vocabulary, example_picture
@@ -155,7 +155,7 @@ class Pretrained:
             raise
         except Exception as error:  # Each of the libraries underneath has its own kinds.
             raise InputError(
-                f"Could not load {self._source} ({str(error).strip().partition(chr(10))[0]}). Save the model "
+                f"Could not load {self._source} ({first_line(error)}). Save the model "
                 "there with its tokenizer or image processor, using `save_pretrained`."
             ) from error
 

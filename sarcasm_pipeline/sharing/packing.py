@@ -13,7 +13,7 @@ import torch
 from scipy.special import expit, logit
 from torch import Tensor
 
-from sarcasm_pipeline.core.errors import InputError
+from sarcasm_pipeline.core.errors import InputError, first_line
 from sarcasm_pipeline.core.files import json_digest, write_text
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.streams import Stream
@@ -77,7 +77,7 @@ class Pack:
         except Exception as error:  # The exporter's errors share no base class.
             shutil.rmtree(copy.path / "onnx", ignore_errors=True)
             (copy.path / "cleaning.py").unlink(missing_ok=True)
-            note(f"Warning: The pack has no ONNX graphs ({str(error).strip().partition(chr(10))[0][:300]}).")
+            note(f"Warning: The pack has no ONNX graphs ({first_line(error)}).")
             return []
 
     def _fill(self, copy: Run) -> None:

@@ -11,6 +11,7 @@ from functools import cached_property, partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from unittest.mock import patch
 
 from sarcasm_pipeline.core.device import device_among, usable_gpus
 from sarcasm_pipeline.core.errors import InputError, SarcError
@@ -96,7 +97,10 @@ class RayExecutor(RemoteExecutor):
         try:
             if place := re.fullmatch(r"([\w.-]+):(\d+)", self._address or ""):  # Ray would try for many minutes.
                 socket.create_connection((place[1], int(place[2])), timeout=10).close()
-            ray.init(self._address or "local", log_to_driver=False, logging_level=logging.ERROR, **options)
+            # Without a dashboard that server only gathers usage statistics. Though they are off, it would ask the
+            # metadata addresses of three clouds which one this machine is in.
+            with patch("ray._private.services.start_api_server", return_value=("", None)):
+                ray.init(self._address or "local", log_to_driver=False, logging_level=logging.ERROR, **options)
         except Exception as error:  # Ray raises a plain one when its start times out.
             what = f"join the Ray cluster at {self._address}" if self._address else "start Ray"
             token = ", and this machine needs the cluster's token in ~/.ray/auth_token" if self._address else ""

@@ -115,7 +115,7 @@ def test_a_study_survives_a_killed_worker(demo_cache):
 def cluster():
     """The manual's lines, with a token of their own and a GPU that is none. On loopback Ray refuses a second node."""
     (lines,) = (block for block in code_blocks("deployment.md", "sh") if "ray start" in block)
-    token, start, _, extract = (shlex.split(line, True) for line in lines.splitlines())
+    token, (_, config), start, _, extract = (shlex.split(line, True) for line in lines.splitlines())
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = str(free.getsockname()[1])
@@ -139,6 +139,7 @@ def cluster():
             return [word.replace("HEAD", "127.0.0.1").replace("6379", port) for word in words[1:]]
 
         subprocess.run([ray, *here(token)], check=True, **shell)
+        Path(config.replace("~", home)).touch()
         small = ("--num-cpus=2", "--num-gpus=1", f"--object-store-memory={80 * 2**20}")
         command = [ray, *here(start), *small, "--node-ip-address=127.0.0.1", "--block"]
         node = stack.enter_context(subprocess.Popen(command, start_new_session=True, **shell))

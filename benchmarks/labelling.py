@@ -126,7 +126,7 @@ def _trials(options: Options, start: Path) -> list[Trial]:
     columns = {"text": "response", "context": ""}
     (path,) = extract(options.data / _REDDIT, "minilm", cache_dir=options.scratch, columns=columns)
     corpus = with_features(read_cache(path), [recipe := Start.at(start)], "cpu")
-    read = [next(iter(corpus.streams)), *(one.stream for one in recipe.own_inputs(corpus))]
+    read = [next(iter(corpus.streams)), *(one.stream for one in (*recipe.own_inputs(corpus), recipe.output(corpus)))]
     corpus = replace(corpus, streams={stream: corpus.streams[stream] for stream in read})
     return [run_trial(corpus, recipe, seed) for seed in SEEDS]
 

@@ -73,7 +73,7 @@ def near_duplicates(cache: Cache) -> Iterator[Repeats]:
     """By the first encoder of texts, and of pictures. The same text or picture is not counted again."""
     parts = _parts(Duplicates(cache.dataset.posts), cache.dataset.posts)
     for view, what in ((View.TEXT, "text"), (View.PIXELS, "picture")):
-        if stream := next((s for s in cache.streams if s.view == view and not s.fingerprint.tokens), None):
+        if stream := next((one for one in cache.streams if one.view == view and one.fingerprint.plainly_pooled), None):
             yield from _near(cache, stream, what, parts[what])
 
 

@@ -16,6 +16,7 @@ BELOW_BLOCKS = "states below the last blocks"
 TWO_MEANS = "masked means below the tuned blocks and above them"
 GRID = 4
 PATCH_GRID = f"last-layer patch states, averaged to {GRID}x{GRID}"
+LOG_ODDS = "log-odds"  # In place of a pooling, for the output of a finished run
 PICTURES = "upright RGB on white, the checkpoint's PIL processor"
 
 # These words go into every digest, so they never change. A new rule gets a clause of its own.
@@ -56,7 +57,7 @@ class Spec:
     precision: str
     engine: str = ""  # Only where the engine changes the numbers
     blocks: int = 0  # How many of the last blocks are to be tuned, or have been
-    tuned: str = ""  # Where they have been, the SHA-256 of the file of changed weights
+    tuned: str = ""  # Where they have been, the SHA-256 of the weights that a run has changed
 
     @property
     def digest(self) -> str:
@@ -76,6 +77,11 @@ class Spec:
     def tokens(self) -> bool:
         """Whether a feature is many vectors."""
         return self.pooling in (TOKEN_STATES, PATCH_GRID, BELOW_BLOCKS)
+
+    @property
+    def plainly_pooled(self) -> bool:
+        """Whether it is one vector that any run can read. A tuned one is of use only beside the weights of its run."""
+        return not (self.tokens or self.tuned)
 
     @property
     def cut(self) -> bool:

@@ -16,7 +16,7 @@ from sarcasm_pipeline.core.kept import is_intact, keep, kept_folder
 from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.encoders.engine import Arrays, Engine, GraphEngine
 
-_VERSION = 2  # Raise it when an adapter, a head or the export changes.
+_VERSION = 3  # Raise it when an adapter, a head or the export changes.
 _CONFIG = "config.json"
 
 

@@ -1,18 +1,20 @@
 """Bring a cache up to date with its posts and its encoders, or add streams to it. Nothing else writes features."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import cast
 
+import numpy as np
 import torch
 
 from sarcasm_pipeline.core.benchmarks import BENCHMARKS, convention_of
 from sarcasm_pipeline.core.errors import DamagedError, InputError, SarcError
 from sarcasm_pipeline.core.posts import UNLABELLED, Dataset, Post
-from sarcasm_pipeline.core.progress import note
+from sarcasm_pipeline.core.progress import note, progress
 from sarcasm_pipeline.core.streams import Stream
+from sarcasm_pipeline.core.threads import chunks
 from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.data.columns import ReadingOptions
 from sarcasm_pipeline.data.memory import Table
@@ -22,11 +24,12 @@ from sarcasm_pipeline.data.tables import UNNAMED
 from sarcasm_pipeline.encoders.checkpoints import Checkpoint, find_checkpoint
 from sarcasm_pipeline.encoders.engine import Compute
 from sarcasm_pipeline.extraction.encode import Step, run_jobs
-from sarcasm_pipeline.extraction.jobs import KeyedStream, keyed_streams, plan_jobs
+from sarcasm_pipeline.extraction.jobs import TEXTS_PER_SHARD, KeyedStream, keyed_streams, plan_jobs
 from sarcasm_pipeline.extraction.pictures import Pictures, is_unread, with_pictures_on_disk
 from sarcasm_pipeline.extraction.source import check_same_source, is_benchmarks, with_earlier_ocr
 from sarcasm_pipeline.extraction.streams import merge_streams, offered_views, pooled_streams, with_states
-from sarcasm_pipeline.store.index import Cache, Reading, Source, extend_index, read_cache, replace_index
+from sarcasm_pipeline.store.index import Cache, Placement, Reading, Source, extend_index, read_cache, replace_index
+from sarcasm_pipeline.store.shards import write_shard
 from sarcasm_pipeline.store.upkeep import ShardSets, leased_shard_sets
 from sarcasm_pipeline.workers.executor import Executor
 
@@ -119,10 +122,7 @@ def add_streams(
     missing = [stream for stream in wanted if stream not in cache.streams]
     if not (missing or reads):
         return cache
-    lacks = [*["the words in its pictures"] * reads, *(stream.name for stream in missing)]
-    note(f"{cache.path} lacks {', '.join(lacks)}. Extraction adds that first, and it is kept.")
-    if not os.access(folder, os.W_OK):
-        raise SarcError(f"{folder} is read-only, and this needs those features. Copy the folder, and use the copy.")
+    _announce(cache, [*["the words in its pictures"] * reads, *(stream.name for stream in missing)])
     pictures, dataset, compute, executor = Pictures(folder), cache.dataset, Compute(device), executor or Executor()
     if any(stream.view == View.PIXELS for stream in missing):
         dataset = pictures.checked(dataset)
@@ -140,6 +140,37 @@ def add_streams(
         source = replace(cache.source, read_pictures=cache.source.read_pictures or reads)
         extend_index(cache, extended := _placed(replace(cache, dataset=dataset, source=source), keyed, shard_sets))
     return replace(extended, streams=kept | dict(zip(missing, extended.streams.values(), strict=True)))
+
+
+def add_outputs(
+    cache: Cache, stream: Stream, keys: np.ndarray, outputs: Callable[[np.ndarray], Iterable[float]]
+) -> Cache:
+    """The cache with a stream that a finished run gives: a number for each post, whose content key is in `keys`.
+
+    `outputs` is given the rows of the posts that no shard has yet.
+    """
+    if stream in cache.streams:
+        return cache
+    _announce(cache, [stream.name])
+    with leased_shard_sets(cache.path.parent) as shard_sets:
+        shard_set, (_, first) = shard_sets(stream.fingerprint), np.unique(keys, return_index=True)
+        rows = np.sort(first[shard_set.lacks(keys[first])])
+        with progress(stream.encoder, len(rows), "posts") as advance:
+            for some in chunks(rows.tolist(), TEXTS_PER_SHARD):
+                values = []
+                for value in outputs(np.array(some)):
+                    values.append(np.array([value]))
+                    advance(1)
+                shard_set.adopt(write_shard(cache.path.parent, shard_set.spec, keys[some].astype(str).tolist(), values))
+        added = {stream: Placement.on(shard_set, keys)}
+        extend_index(cache, replace(cache, streams=added))
+    return replace(cache, streams=cache.streams | added)
+
+
+def _announce(cache: Cache, lacks: Sequence[str]) -> None:
+    note(f"{cache.path} lacks {', '.join(lacks)}. Extraction adds that first, and it is kept.")
+    if not os.access(folder := cache.path.parent, os.W_OK):
+        raise SarcError(f"{folder} is read-only, and this needs those features. Copy the folder, and use the copy.")
 
 
 def _with_picture_hashes(cache: Cache) -> Cache:

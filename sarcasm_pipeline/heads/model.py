@@ -42,7 +42,8 @@ class Model(nn.Module):
     ) -> None:
         """With `tuning`, the `inputs` are its outputs, and the model is given the stored states that go into it.
 
-        A `start` is a finished model that reads the first of the `inputs`. Its log-odds are one more input of the head.
+        A `start` is a finished model that reads the first of the `inputs`, and whose log-odds the head reads too. In
+        training those are a stored stream, which follows the `inputs`. For a new post the model works them out.
         """
         super().__init__()
         self.tuning, self.start, self.input_count = tuning, start, len(inputs)
@@ -101,8 +102,18 @@ class Model(nn.Module):
 
     def batch(self, stored: Sequence[Padded]) -> Batch:
         """All that the head is given."""
-        batch = self.features(stored)
-        return {**batch, START: Features(self.start.log_odds(stored)[:, None])} if self.start else batch
+        batch, cached = self.features(stored), stored[self.input_count :]
+        if self.start is None:
+            return batch
+        log_odds = cached[0].values[:, 0].float() if cached else self.start.log_odds(stored)[:, None]
+        return {**batch, START: Features(log_odds)}
+
+    def uncorrected(self) -> "tuple[Model, float]":
+        """The model beneath all its corrections, and by how much that one's log-odds count in its own."""
+        if self.start is None:
+            return self, 1.0
+        model, trust = self.start.uncorrected()
+        return model, trust * self.head.get_parameter("trust").item()
 
     def features(self, stored: Sequence[Padded]) -> Batch:
         stored = self._unscaled(stored)
@@ -142,14 +153,19 @@ class Scorer(nn.Module):
     def __init__(self, run: Run, named: HeadKind | None = None) -> None:
         super().__init__()
         self.model = load_model(run, torch.device("cpu"), named)
+        self._corrects_passages = run.record().corrects_passages
+        self._uncorrected, self._trust = self.model.uncorrected()
         self.eval()
 
     def forward(self, *padded: Tensor) -> dict[str, Tensor]:
         """From the values and the mask of each served input in turn. Every output is of shape [posts]."""
-        output = self.model([Padded(*pair) for pair in zip(padded[::2], padded[1::2], strict=True)])
-        gates = {name: weights.float() for name, weights in output.extras.items() if name.startswith("gate/")}
+        output = self.model(stored := [Padded(*pair) for pair in zip(padded[::2], padded[1::2], strict=True)])
+        more = {name: weights.float() for name, weights in output.extras.items() if name.startswith("gate/")}
+        if self._corrects_passages:
+            uncorrected = self._uncorrected.log_odds(stored)
+            more |= {"uncorrected": uncorrected.double().sigmoid(), "trust": uncorrected * 0 + self._trust}
         # Where probabilities saturate, only the logit shows whether a graph agrees with torch.
-        return {"probability": self.model.probabilities(output.logits), "logit": output.logits.float(), **gates}
+        return {"probability": self.model.probabilities(output.logits), "logit": output.logits.float(), **more}
 
 
 def load_model(run: Run, device: torch.device, named: HeadKind | None = None, with_blocks: bool = False) -> Model:

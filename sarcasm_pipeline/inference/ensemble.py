@@ -8,8 +8,9 @@ On a CPU, encoders and heads are compiled graphs. Once those are kept, nothing h
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -35,11 +36,14 @@ from sarcasm_pipeline.inference.whole_posts import (
     MARKED_PROBABILITY,
     MOST_CHARACTERS,
     clash_probability,
+    corrected,
+    may_be_split,
     own_mark,
     passages_of,
     pooled,
     scene_post,
 )
+from sarcasm_pipeline.metrics import THRESHOLD
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.locate import READY
 from sarcasm_pipeline.runs.record import RunRecord
@@ -69,12 +73,17 @@ class EnsembleOptions:
     compute: Compute = field(default_factory=Compute)
     threshold: float | None = None  # Once it has been worked out
     heeds_marks: bool = True  # Such as `/s`, in runs that read whole posts
+    sees_clash: bool = True  # In runs that have a scene run
 
     def with_threshold(self) -> Self:
         """What the threshold rests on is told now, and only once."""
         if self.threshold is not None:
             return self
         return replace(self, threshold=decision_threshold([Run(path) for path in self.runs], self.precision_target))
+
+    def exact_on(self, device: str | None) -> Self:
+        """In the precision of the runs' own features, where the ready model would otherwise run in int8."""
+        return replace(self, compute=Compute(device, precision="fp32"))
 
     def views(self) -> set[View]:
         return {one.stream.view for run in self.runs for one in Run(run).record().inputs}
@@ -98,9 +107,18 @@ class PreparedPost:
 
     readings: list[Passages]  # The one that scores highest counts. A post that gets no verdict has none.
     notes: list[str]
+    whole: Prepared = field(default_factory=dict)  # As a cache would hold it
     ocr: str = ""  # The words in its pictures, as they were given or read
     marked: bool = False  # Whether its author says that it is sarcastic
     scene: "PreparedPost | None" = None  # As the ready model's scene run takes it
+
+
+class _Score(NamedTuple):
+    """Of a whole post, or of one passage."""
+
+    uncorrected: float  # The runs' mean probability, before any that corrects passages has done so
+    probabilities: np.ndarray  # Each run's own
+    trusts: np.ndarray
 
 
 class Ensemble:
@@ -134,7 +152,8 @@ class Ensemble:
         self._english = any(record.language == "en" for record in self.records)
         self.extra_keys = _extra_keys(self.records)
         self._whole_posts = "passage" in self.extra_keys
-        self._scene_run = next(filter(None, map(Run.scene, runs)), None)
+        self._corrects_passages = self._whole_posts and any(record.corrects_passages for record in self.records)
+        self._scene_run = next(filter(None, map(Run.scene, runs)), None) if options.sees_clash else None
         self.sees_scene = bool(self._scene_run) or View.PIXELS in self.views
         self._own_threshold = float(np.mean([run.outcome().threshold for run in runs]))
         self._options = options
@@ -179,7 +198,7 @@ class Ensemble:
                 )
             raise InputError(f"The post has {' and '.join(lacking)} to score.")
         if self._english and is_foreign(post.text.strip() or (post.ocr if self.reads_ocr else "")):
-            return PreparedPost([], [NOT_ENGLISH], post.ocr)
+            return PreparedPost([], [NOT_ENGLISH], ocr=post.ocr)
         notes = [*lacking, *notes, *["context not read"] * (View.CONTEXT not in self.views and post.has(View.CONTEXT))]
         scene = None
         if post.pictures and self._scene_run and (post.words() or post.ocr):
@@ -189,7 +208,8 @@ class Ensemble:
             except InputError:  # Its words were given, so the file need not exist.
                 notes.append(_UNREADABLE)
         if not self._whole_posts:
-            return PreparedPost([{None: prepared}], [*notes, *self.encoders.notes(prepared)], post.ocr, scene=scene)
+            notes += self.encoders.notes(prepared)
+            return PreparedPost([{None: prepared}], notes, prepared, post.ocr, scene=scene)
         texts = [clean(post.words(view)) for view in (View.TEXT, View.OCR)]
         # A long text may not drown the other one, and a picture's stray words may not drown a caption.
         readings: list[Passages]
@@ -201,7 +221,7 @@ class Ensemble:
         notes += ["text truncated"] * (max(map(len, texts)) > MOST_CHARACTERS and "text truncated" not in notes)
         mark = self._options.heeds_marks and own_mark(texts[0])
         notes += [f"marked as sarcastic by its author: {shortened(mark, 40)}"] if mark else []
-        return PreparedPost(readings, notes, post.ocr, bool(mark), scene)
+        return PreparedPost(readings, notes, prepared, post.ocr, bool(mark), scene)
 
     def _passages(self, text: str, whole: Prepared) -> Passages:
         """One, if the text is short. Each takes the place of the text in the `whole` post."""
@@ -224,14 +244,11 @@ class Ensemble:
 
     def predict(self, posts: Sequence[PreparedPost]) -> list[Prediction]:
         """Every probability, label and note that a user is given comes from here."""
-        inputs = (one for post in posts for passages in post.readings for one in passages.values())
-        scores = (score for some in chunks(inputs, POSTS_AT_ONCE) for score in self.score(some)[0].tolist())
+        scores = self._scores(one for post in posts for one in self._inputs(post))
         clashes = self._clashes([post.scene for post in posts if post.scene])
         predictions = []
         for post in posts:
-            readings = [{passage: next(scores) for passage in passages} for passages in post.readings]
-            of_passages = max(readings, key=lambda of: pooled([*of.values()]), default={})
-            probability = max(pooled([*of_passages.values()]), MARKED_PROBABILITY * post.marked) if readings else None
+            probability, of_passages = self._by_words(post, scores) if post.readings else (None, {})
             notes = post.notes
             if post.scene and (clash := next(clashes)) > (probability or 0):
                 probability, notes, of_passages = clash, [*notes, CLASH], {}
@@ -242,6 +259,29 @@ class Ensemble:
                 | {key: extras[key] for key in self.extra_keys}
             )
         return predictions
+
+    def _inputs(self, post: PreparedPost) -> list[Prepared]:
+        """In the order in which `_by_words` takes their scores. What is the same in two of them is encoded once."""
+        read = [one for passages in post.readings for one in passages.values()]
+        return [*read, post.whole] if read and self._corrects_passages else read
+
+    def _scores(self, inputs: Iterable[Prepared]) -> Iterator[_Score]:
+        for some in chunks(inputs, POSTS_AT_ONCE):
+            mean, outputs = self.score(some)
+            if self._corrects_passages:
+                mean = np.mean([of.get("uncorrected", of["probability"]) for of in outputs], axis=0)
+            own = np.stack([of["probability"] for of in outputs], axis=1)
+            trusts = np.stack([of.get("trust", np.ones(len(some))) for of in outputs], axis=1)
+            yield from map(_Score, mean.tolist(), own, trusts)
+
+    def _by_words(self, post: PreparedPost, scores: Iterator[_Score]) -> tuple[float, dict[str | None, float]]:
+        """Its probability without a clash, and that of each passage of the reading that counts."""
+        readings = [{passage: next(scores).uncorrected for passage in passages} for passages in post.readings]
+        of_passages = max(readings, key=lambda of: pooled([*of.values()]))
+        probability = pooled([*of_passages.values()])
+        if self._corrects_passages:
+            probability = corrected(probability, *next(scores))
+        return max(probability, MARKED_PROBABILITY * post.marked), of_passages
 
     def _clashes(self, posts: Sequence[PreparedPost]) -> Iterator[float]:
         for one in self.scene().predict(posts) if posts else ():
@@ -306,6 +346,30 @@ class Ensemble:
                 "This run was trained on image tags in place of pictures, so it cannot read a picture. Give a few "
                 "words about the picture as its tags (--tags, or an image_tags column), or train on pictures."
             )
+
+
+def as_in_use(options: EnsembleOptions, posts: Sequence[Post], cached: np.ndarray) -> Iterator[float]:
+    """Each post's probability: the `cached` one, unless the runs read more of the post than a cache holds.
+
+    That is only the start of a text, and no clash. Authors' marks do not count, since labels often come from them.
+    """
+    records = [Run(run).record() for run in options.runs]
+    whole_posts = any(one.whole_posts for one in records)
+    scenes = options.sees_clash and any(one.has_scene for one in records)
+    anew = [(whole_posts and may_be_split(post)) or (scenes and bool(post.picture_key)) for post in posts]
+    predictions: Iterator[tuple[Post, Prediction | str]] = iter(())
+    if any(anew):
+        ensemble = Ensemble(replace(options, threshold=THRESHOLD, heeds_marks=False))
+        # Unless the runs look at a picture, the cache has its words already.
+        predictions = ensemble.predict_each(
+            lambda post: post if post.picture_key and ensemble.sees_scene else replace(post, pictures=()),
+            compress(posts, anew),
+            pictures=scenes,
+        )
+    for probability, reads_more in zip(cached.tolist(), anew, strict=True):
+        prediction = next(predictions)[1] if reads_more else None
+        new = prediction["probability"] if isinstance(prediction, dict) else None
+        yield probability if new is None else new
 
 
 def _extra_keys(records: Sequence[RunRecord]) -> list[str]:

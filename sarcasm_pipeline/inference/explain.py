@@ -22,6 +22,7 @@ from sarcasm_pipeline.encoders.encoder import Prepared
 from sarcasm_pipeline.encoders.engine import Arrays
 from sarcasm_pipeline.inference.ensemble import Ensemble
 from sarcasm_pipeline.inference.whole_posts import CLASH, scene_post
+from sarcasm_pipeline.metrics import log_odds
 
 MOST_WORDS = 77  # No encoder reads further.
 MOST_PICTURES = 4  # Of a post, whose regions are explained
@@ -48,17 +49,12 @@ def explain(ensemble: Ensemble, post: Post) -> dict[str, Any]:
     post, passage = replace(post, ocr=prepared.ocr), prediction.get("passage")
     if prepared.scene and CLASH in prediction["notes"]:
         (unseen,) = ensemble.predict([replace(prepared, scene=None)])
-        gain = float(_log_odds(prediction["probability"]) - _log_odds(unseen["probability"]))
+        gain = float(log_odds(prediction["probability"]) - log_odds(unseen["probability"]))
         effects = _effects(ensemble.scene(), prepared.scene.readings[0][None], scene_post(post), gain)
         in_picture = {} if post.words() else {"words": [], "ocr_words": effects["words"]}
         return prediction | effects | in_picture | {"sides": {"image": gain}}
     whole = next(passages[passage] for passages in prepared.readings if passage in passages)
     return prediction | _effects(ensemble, whole, replace(post, text=passage, ocr="") if passage else post)
-
-
-def _log_odds(probabilities: Any) -> np.ndarray:
-    inside = np.clip(probabilities, 1e-15, 1 - 1e-15)
-    return np.log(inside) - np.log1p(-inside)
 
 
 def _effects(ensemble: Ensemble, whole: Prepared, post: Post, most: float = np.inf) -> dict[str, Any]:
@@ -77,7 +73,7 @@ def _effects(ensemble: Ensemble, whole: Prepared, post: Post, most: float = np.i
         variants |= _without_regions(ensemble, whole, number, picture)
 
     probabilities, outputs = ensemble.score(list(variants.values()))
-    odds = dict(zip(variants, _log_odds(probabilities).tolist(), strict=True))
+    odds = dict(zip(variants, log_odds(probabilities).tolist(), strict=True))
 
     def effects(kind: object) -> dict[Any, float]:
         parts = (part for of, part in odds if of == kind and part is not None)

@@ -12,6 +12,7 @@ import numpy as np
 import regex
 
 from sarcasm_pipeline.core.posts import Post
+from sarcasm_pipeline.metrics import log_odds
 
 LONG_FROM = 40  # Words. A text with fewer is read in one piece.
 MOST_CHARACTERS = 20_000
@@ -64,6 +65,16 @@ def pooled(probabilities: Sequence[float]) -> float:
     clipped = np.clip(probabilities, 1e-12, 1 - 1e-12)
     odds = math.fsum(clipped / (1 - clipped)) / len(clipped)
     return odds / (1 + odds)
+
+
+def corrected(of_passages: float, of_whole: float, probabilities: np.ndarray, trusts: np.ndarray) -> float:
+    """The mean probability of runs that correct a model which reads passages.
+
+    A correction is linear, and was fitted on the features of the whole post. So each run's `probabilities` of the whole
+    move by its trust in that model, times what reading passages has changed in that model's log-odds.
+    """
+    moved = log_odds(probabilities) + trusts * (log_odds(of_passages) - log_odds(of_whole))
+    return float(np.mean(1 / (1 + np.exp(-moved))))
 
 
 def own_mark(text: str) -> str | None:

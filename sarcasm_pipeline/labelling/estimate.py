@@ -39,21 +39,19 @@ class Predictions:
 
 
 class Learner:
-    """It is the model that `sarc train --from` gives.
-
-    The starting model reads each post once. After that only the correction is fitted and applied.
-    """
+    """It is the model that `sarc train --from` gives."""
 
     def __init__(self, start: Start, cache: Cache, device: torch.device) -> None:
+        """The cache must have all that `start` trains on."""
         _, inputs = start.resolve(cache)
-        self._corrector = Corrector(start.model(inputs, device), cache, inputs)
-        (self._posts,) = load_examples(cache, inputs, [np.arange(len(cache.dataset.posts))], device)
-        self._start_logits = self._corrector.start_logits(self._posts)
+        stored = [*inputs, start.output(cache)]
+        self._corrector = Corrector(start.model(inputs, device), cache, stored)
+        (self._posts,) = load_examples(cache, stored, [np.arange(len(cache.dataset.posts))], device)
 
     @gpu_memory_explained()  # It runs in a thread of its own.
     def learn(self, rows: np.ndarray, labels: np.ndarray) -> Predictions:
-        threshold = self._corrector.fit(self._posts, rows, self._start_logits, labels)
-        return Predictions(self._corrector.logits(self._posts, self._start_logits), threshold, len(rows))
+        threshold = self._corrector.fit(self._posts, rows, labels)
+        return Predictions(self._corrector.logits(self._posts), threshold, len(rows))
 
 
 def estimate(feed: Feed, predictions: Predictions, random_share: float) -> dict[str, Any]:

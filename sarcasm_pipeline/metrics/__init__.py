@@ -19,6 +19,12 @@ def decide(probabilities: np.ndarray, threshold: float | np.ndarray = THRESHOLD)
     return probabilities >= threshold
 
 
+def log_odds(probabilities: np.ndarray | float) -> np.ndarray:
+    """Finite, also for 0 and 1."""
+    inside = np.clip(probabilities, 1e-15, 1 - 1e-15)
+    return np.log(inside) - np.log1p(-inside)
+
+
 def outcomes(labels: np.ndarray, flagged: np.ndarray) -> np.ndarray:
     """[posts, 4]: whether each post is a true negative, false positive, false negative or true positive."""
     return np.eye(4)[2 * labels.astype(int) + flagged]

@@ -88,6 +88,11 @@ class RunRecord:
         return self.start is None
 
     @property
+    def corrects_passages(self) -> bool:
+        """Whether it corrects what another model makes of a post's passages."""
+        return self.whole_posts and not self.from_scratch
+
+    @property
     def calibrated(self) -> bool:
         """Whether its probabilities were fitted to labels."""
         return bool(self.start or self.settings["calibrate"])

@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 import torch
-from scipy.special import expit, logit
+from scipy.special import expit
 from torch import Tensor
 
 from sarcasm_pipeline.core.errors import InputError, first_line
@@ -19,7 +19,7 @@ from sarcasm_pipeline.core.progress import note
 from sarcasm_pipeline.core.streams import Stream
 from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.core.wording import assignments
-from sarcasm_pipeline.metrics import decide, fit_calibration, measure, wilson_interval
+from sarcasm_pipeline.metrics import decide, fit_calibration, log_odds, measure, wilson_interval
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.predictions import read_predictions
 from sarcasm_pipeline.runs.record import Input, RunRecord
@@ -112,7 +112,7 @@ class Pack:
                 f"{self.run.path} cannot do without its neighbours, which are features of its training posts. "
                 "Train it again with --set neighbour_vote=0."
             )
-        mixed = (logit(valid.probabilities.clip(1e-15, 1 - 1e-15)) - bias) / scale
+        mixed = (log_odds(valid.probabilities) - bias) / scale
         logits, rare = (mixed - share * valid.extras["logit/vote"]) / (1 - share), settings.get("rare_class", False)
         scale, bias = fit_calibration(logits, self.labels) if settings["calibrate"] else (1.0, 0.0)
         probabilities = expit(scale * logits + bias)

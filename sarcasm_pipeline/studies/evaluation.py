@@ -87,7 +87,8 @@ class Evaluator:
             held_out([], caches[scored_on], split)
             for recipe in recipes:
                 streams[scored_on] += planner.plan(recipe, trained_on).streams_to_score(caches[scored_on], split)
-                streams[trained_on] += recipe.streams(caches[trained_on])
+        for path in dict(pairs):
+            caches[path] = with_features(caches[path], recipes, self.workspace.device, self._executor)
         for path, read in streams.items():
             caches[path] = with_features(caches[path], recipes, self.workspace.device, self._executor, read)
         each = product(dict(pairs), recipes, self.seeds)

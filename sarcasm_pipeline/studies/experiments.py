@@ -21,7 +21,7 @@ from sarcasm_pipeline.heads.registry import stored_head
 from sarcasm_pipeline.metrics.intervals import intervals
 from sarcasm_pipeline.runs.comparison import compare_results
 from sarcasm_pipeline.runs.folder import Run
-from sarcasm_pipeline.runs.locate import READY, latest_request
+from sarcasm_pipeline.runs.locate import latest_request, locate_run
 from sarcasm_pipeline.runs.predictions import FOLD_RANK, FOLD_THRESHOLD, Predictions, write_predictions
 from sarcasm_pipeline.runs.results import Result, SeedResult, Study, posts_digests, save_study
 from sarcasm_pipeline.store.index import Cache, read_cache
@@ -52,7 +52,7 @@ def recipes_to_compare(heads: Sequence[str], choices: Choices, workspace: Worksp
     if (start := latest.get("start")) is None:
         recipe = Recipe(stored_head(latest["head"], latest["head_code"]), preset, inherited, roles)
     else:
-        recipe = Start.at(workspace.runs / start if start else READY, Choices(preset, inherited, roles))
+        recipe = Start.at(workspace.runs / start if start else locate_run(None), Choices(preset, inherited, roles))
     if recipe.preset == latest["preset"]:
         recipe = _with_inputs_of(Run(workspace.runs / latest["run"]), recipe)
     recipe = recipe.changed(choices.overrides)

@@ -20,9 +20,8 @@ from sarcasm_pipeline.encoders.engine import Compute
 from sarcasm_pipeline.extraction.extract import add_streams
 from sarcasm_pipeline.heads.model import load_model
 from sarcasm_pipeline.heads.registry import HeadKind, named_heads
-from sarcasm_pipeline.inference.ensemble import Ensemble, EnsembleOptions
-from sarcasm_pipeline.inference.whole_posts import may_be_split
-from sarcasm_pipeline.metrics import THRESHOLD, decide, measure
+from sarcasm_pipeline.inference.ensemble import EnsembleOptions, as_in_use
+from sarcasm_pipeline.metrics import decide, measure
 from sarcasm_pipeline.metrics.intervals import few_posts_warnings, intervals
 from sarcasm_pipeline.runs.comparison import compare_results
 from sarcasm_pipeline.runs.folder import Run
@@ -226,30 +225,13 @@ def predict_runs(
 
 
 def _as_in_use(options: EnsembleOptions, posts: Sequence[Post], cached: Predictions) -> Predictions:
-    """A cache holds only the start of a text, and no clash. Posts of which a run reads more are scored anew.
-
-    Authors' marks do not count, since a corpus's labels often come from them.
-    """
-    records = [Run(run).record() for run in options.runs]
-    whole_posts, has_scene = any(one.whole_posts for one in records), any(one.has_scene for one in records)
-
-    def reads_more(post: Post) -> bool:
-        return (whole_posts and may_be_split(post)) or (has_scene and bool(post.picture_key))
-
-    if not (rows := [row for row, post in enumerate(posts) if reads_more(post)]):
-        return cached
-    ensemble = Ensemble(replace(options, threshold=THRESHOLD, heeds_marks=False))
-    probabilities = cached.probabilities.copy()
-
-    def read(row: int) -> Post:
-        return posts[row] if posts[row].picture_key else replace(posts[row], pictures=())
-
-    with progress("Reading long posts and pictures", len(rows), "posts") as advance:
-        for row, prediction in ensemble.predict_each(read, rows, pictures=has_scene):
-            if not isinstance(prediction, str) and prediction["probability"] is not None:
-                probabilities[row] = prediction["probability"]
+    probabilities = []
+    whole = any(Run(run).record().whole_posts for run in options.runs)  # Any other run is done at once.
+    with progress("Scoring", len(posts), "posts", shown=whole) as advance:
+        for probability in as_in_use(options, posts, cached.probabilities):
+            probabilities.append(probability)
             advance(1)
-    return replace(cached, probabilities=probabilities)
+    return replace(cached, probabilities=np.array(probabilities))
 
 
 def seed_result(run: Run, path: Path | None, predictions: Predictions, threshold: float) -> SeedResult:

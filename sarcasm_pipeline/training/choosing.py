@@ -18,6 +18,7 @@ from sarcasm_pipeline.metrics.intervals import intervals
 from sarcasm_pipeline.runs.locate import READY
 from sarcasm_pipeline.store.index import Cache
 from sarcasm_pipeline.training.corpora import Corpora
+from sarcasm_pipeline.training.examples import load_examples
 from sarcasm_pipeline.training.folds import TooFewForFolds, make_folds, out_of_fold
 from sarcasm_pipeline.training.plan import LEARNT_FROM
 from sarcasm_pipeline.training.recipe import Choices, Recipe, check_splits, with_features
@@ -142,7 +143,8 @@ def _cross_validate(
     tested, ranks = np.concatenate([fold.test for fold in folds]), {}
     if isinstance(ready := recipes[first], Start):  # Within each fold, as those of `out_of_fold` are
         numbers = np.repeat(np.arange(FOLDS), [len(fold.test) for fold in folds])
-        ranks[AS_IT_IS] = ranks_within(numbers, ready.own_logits(cache, tested, device, memory))
+        (as_it_is,) = load_examples(cache, [ready.output(cache)], [tested], device, memory)
+        ranks[AS_IT_IS] = ranks_within(numbers, as_it_is.last_input())
     ranks |= {name: out_of_fold(recipe, cache, folds, device, memory=memory).ranks for name, recipe in recipes.items()}
     posts = [cache.dataset.posts[row] for row in tested]
     return _best(ranks, np.array([post.label for post in posts]), sum(post.picked for post in posts))

@@ -86,6 +86,10 @@ class Examples:
     def take(self, rows: np.ndarray) -> list[Padded]:
         return [column.take(rows) for column in self._columns]
 
+    def last_input(self) -> np.ndarray:
+        """Of an input that is one number for each post."""
+        return self._columns[-1].take(np.arange(len(self))).values.flatten().float().cpu().numpy()
+
     def targets(self, rows: np.ndarray, device: torch.device) -> Targets:
         rows = rows % len(self)
         labels, pictures = torch.from_numpy(self.labels[rows]).float(), torch.from_numpy(self._pictures[rows])

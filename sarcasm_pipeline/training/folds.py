@@ -113,7 +113,7 @@ def out_of_fold(
         note(f"Cross-validating {recipe.head.name} on {device}: fold {number + 1} of {len(folds)}")
         plan = fold.plan(recipe, cache)
         fitted = plan.fit(seed, device, memory)
-        (test,) = load_examples(cache, plan.record.inputs, [fold.test], device, memory)
+        (test,) = load_examples(cache, plan.inputs, [fold.test], device, memory)
         model, threshold = fitted.model, fitted.threshold
         logits = score(model, test).logits
         scores = logits.numpy(), model.probabilities(logits).numpy()

@@ -54,7 +54,7 @@ class LoadedPosts:
 
     def of(self, plan: "Plan", device: torch.device, memory: int | None) -> list[Examples]:
         """The training posts, and the validation posts if there are any."""
-        inputs, cue_free = plan.record.inputs, plan.settings.cue_free_share > 0
+        inputs, cue_free = plan.inputs, plan.settings.cue_free_share > 0
         if (key := (plan.cache.path, plan.record.posts_digest, cue_free, device, *inputs)) not in self._held:
             self._held.clear()  # First, to make room
             splits = [split for split in LEARNT_FROM if plan.record.counts[split]["posts"]]
@@ -73,6 +73,11 @@ class Plan:
 
     def for_seed(self, seed: int) -> RunRecord:
         return replace(self.record, seed=seed)
+
+    @property
+    def inputs(self) -> list[Input]:
+        """What its model is given of cached posts."""
+        return self.record.inputs
 
     @cached_property
     def seen(self) -> Seen:
@@ -128,12 +133,16 @@ class Plan:
 def posts_digest(cache: Cache, inputs: Sequence[Input], splits: tuple[str, ...]) -> str:
     views = sorted({one.stream.view for one in inputs})
     posts = [post for post in cache.dataset.posts if post.split in splits]
-    # Imported features do not follow from the posts, so their places count too. A shard is named by its content.
-    places = [cache.streams[one.stream] for one in inputs if one.stream.fingerprint.imported]
-    imported = [(place.shards, place.shard.tolist(), place.row.tolist()) for place in places]
+    imported = imported_places(cache, [one.stream for one in inputs])
     # How the labelled posts were drawn counts where the feed does.
     drawn = [(row, post.drawn) for row, post in enumerate(posts) if post.drawn and UNLABELLED in splits]
     return list_digest(chain(((p.id, p.split, p.label, *map(p.key, views)) for p in posts), imported, drawn))
+
+
+def imported_places(cache: Cache, streams: Sequence[Stream]) -> list[tuple[list[str], list[int], list[int]]]:
+    """Imported features do not follow from the posts, so a digest needs their places. Content names a shard."""
+    places = [cache.streams[stream] for stream in streams if stream.fingerprint.imported]
+    return [(place.shards, place.shard.tolist(), place.row.tolist()) for place in places]
 
 
 def predictions_path(inputs: Sequence[Input], cache: Cache, split: str) -> Path:

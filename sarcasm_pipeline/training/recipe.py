@@ -97,6 +97,10 @@ class Recipe:
         texts = [stream for stream in streams if stream.view == View.TEXT and settings.cue_free_share]
         return [*streams, *(in_view(cache, stream, View.CUE_FREE) for stream in texts)]
 
+    def with_outputs(self, cache: Cache, device: str | None) -> Cache:
+        """The cache with the outputs of the runs that it builds on. It must have its `streams`."""
+        return cache
+
     def plan(self, cache: Cache) -> Plan:
         """Refuses a cache on which it cannot work."""
         check_splits(cache, self.needs_both_classes)
@@ -203,7 +207,7 @@ def with_features(
     executor: Executor | None = None,
     streams: Iterable[Stream] | None = None,
 ) -> Cache:
-    """The cache with all that `recipes` train on, or with these of their `streams`. What it lacks is extracted.
+    """The cache with all that `recipes` train on, or else with the `streams` to score by. What it lacks is extracted.
 
     This is the only step of training that writes a cache. Of `prospective` corpora, it gives the joined ones.
     """
@@ -212,7 +216,10 @@ def with_features(
     tunings = {digest: path for run in runs for digest, path in run.tunings().items()}
     read_pictures = any(run.record().reads_ocr for run in runs)
     if not isinstance(cache, Corpora):
-        return add_streams(cache, wanted, device, executor, tunings, read_pictures)
+        cache = add_streams(cache, wanted, device, executor, tunings, read_pictures)
+        for recipe in recipes if streams is None else ():
+            cache = recipe.with_outputs(cache, device)
+        return cache
     members = []
     for member in cache.members:
         own = [in_cache(member, stream) for stream in wanted if not can_do_without(member, stream)]

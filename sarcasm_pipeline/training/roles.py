@@ -56,7 +56,7 @@ def assign_roles(
 
 def sides_of(cache: Cache) -> list[str]:
     """Those of `text` and `image` that the cache has a stream for."""
-    had = {stream.side for stream in cache.streams if _plainly_pooled(stream)}
+    had = {stream.side for stream in cache.streams if stream.fingerprint.plainly_pooled}
     return [side for side in ("text", "image") if side in had]
 
 
@@ -73,7 +73,7 @@ def extra_input(cache: Cache, inputs: Sequence[Input], view: View, tokens: bool 
     Its role is the view's name.
     """
     own = [one.stream for one in inputs if one.stream.view in (View.TEXT, View.TAGS)]
-    streams = [stream for stream in cache.streams if stream.view == view and _plainly_pooled(stream)]
+    streams = [stream for stream in cache.streams if stream.view == view and stream.fingerprint.plainly_pooled]
     if not streams:
         line = extract_command(cache, replace(own[0], view=view)) if own else extract_command(cache, "minilm", view)
         raise InputError(f"{cache.path} has no features of the {view.noun}. Add them with:\n  {line}")
@@ -168,7 +168,7 @@ def _addable(cache: Cache, wanted: Stream) -> Stream | None:
 
 def _pooled_stream(cache: Cache, role: str, chosen: Mapping[str, str]) -> Stream:
     side = role.removeprefix("aux_")
-    fitting = [stream for stream in cache.streams if stream.side == side and _plainly_pooled(stream)]
+    fitting = [stream for stream in cache.streams if stream.side == side and stream.fingerprint.plainly_pooled]
     if role in chosen and fitting:
         for stream in fitting:
             if chosen[role] in (stream.encoder, stream.name):
@@ -193,11 +193,6 @@ def _pooled_stream(cache: Cache, role: str, chosen: Mapping[str, str]) -> Stream
         f"{cache.path} has no stream for the role {role}: it has {_names(cache)}. Add one with:\n"
         f"  {extract_command(cache, encoder, view)}{or_tags}"
     )
-
-
-def _plainly_pooled(stream: Stream) -> bool:
-    """A tuned encoder's stream is of use only beside the weights of its run."""
-    return not (stream.fingerprint.tokens or stream.fingerprint.tuned)
 
 
 def same_model(stream: Stream, other: Stream) -> bool:

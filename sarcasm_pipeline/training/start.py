@@ -1,11 +1,11 @@
-"""`train --from`: a finished model's log-odds as one more input, and the linear head that corrects them.
+"""`train --from`: a finished model's log-odds as one more stream, and the linear head that corrects them.
 
 logit = trust · (the start's logit − its mean) + level + weights · features. Each has a Gaussian prior, so a few
 labels move the model little, and many outweigh the start. The optimum is unique, and needs no epochs or seed.
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -18,27 +18,32 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from sarcasm_pipeline.core.benchmarks import convention_of
+from sarcasm_pipeline.core.device import head_device
 from sarcasm_pipeline.core.duplicates import Duplicates
 from sarcasm_pipeline.core.errors import DamagedError, InputError
-from sarcasm_pipeline.core.files import relative_path
+from sarcasm_pipeline.core.files import json_digest, relative_path
 from sarcasm_pipeline.core.language import mostly_foreign
-from sarcasm_pipeline.core.streams import Stream
+from sarcasm_pipeline.core.streams import LOG_ODDS, Spec, Stream
 from sarcasm_pipeline.core.views import View
+from sarcasm_pipeline.extraction.extract import add_outputs
 from sarcasm_pipeline.extraction.source import extract_command
+from sarcasm_pipeline.heads.base import START
 from sarcasm_pipeline.heads.baselines import Correction
 from sarcasm_pipeline.heads.model import Model, load_model
 from sarcasm_pipeline.heads.registry import HeadKind
 from sarcasm_pipeline.heads.settings import Settings
-from sarcasm_pipeline.metrics import matching_threshold, measure
+from sarcasm_pipeline.inference.ensemble import EnsembleOptions, as_in_use
+from sarcasm_pipeline.metrics import log_odds, matching_threshold, measure
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.locate import READY
 from sarcasm_pipeline.runs.record import Input, RunRecord, StartRecord
 from sarcasm_pipeline.runs.seen import Seen
 from sarcasm_pipeline.store.index import Cache
+from sarcasm_pipeline.store.shards import key_array
 from sarcasm_pipeline.training.corpora import without_leaks
-from sarcasm_pipeline.training.examples import Examples, feed_rows, load_examples, predict, score
+from sarcasm_pipeline.training.examples import Examples, feed_rows, load_examples, predict
 from sarcasm_pipeline.training.loop import log_loss
-from sarcasm_pipeline.training.plan import Fitted, Plan
+from sarcasm_pipeline.training.plan import Fitted, Plan, imported_places
 from sarcasm_pipeline.training.recipe import Choices, Recipe, check_splits
 from sarcasm_pipeline.training.roles import assign_roles, extra_input, in_cache, same_inputs, sides_of
 
@@ -115,6 +120,8 @@ class Start(Recipe):
             whole_posts=own.whole_posts,
             has_scene=own.has_scene,
         )
+        if own.whole_posts:  # Its output then does not follow from the cached features alone.
+            record = replace(record, posts_digest=json_digest([record.posts_digest, LOG_ODDS]))
         return _CorrectionPlan(self.head, cache, settings, record, self)
 
     def to_json(self, runs: Path) -> dict[str, Any]:
@@ -135,10 +142,29 @@ class Start(Recipe):
         wanted = (replace(one.stream, view=one.stream.view.under(convention)) for one in inputs)
         return [replace(one, stream=self._in(cache, stream)) for one, stream in zip(inputs, wanted, strict=True)]
 
-    def own_logits(self, cache: Cache, rows: np.ndarray, device: torch.device, memory: int | None) -> np.ndarray:
-        """Of the start as it is."""
-        (posts,) = load_examples(cache, self.own_inputs(cache), [rows], device, memory)
-        return score(load_model(self.run, device), posts).logits.numpy()
+    def output(self, cache: Cache) -> Input:
+        """Its log-odds of these posts, as it scores them in use. They follow from its weights and its inputs."""
+        streams, weights = [one.stream for one in self.own_inputs(cache)], self.run.outcome().weights_sha256
+        read = [(one.view, one.fingerprint.portable().digest) for one in streams]
+        revision = json_digest([read, self.record.whole_posts, imported_places(cache, streams)])
+        spec = Spec("a run", revision, "run", "as in use", LOG_ODDS, "fp32", tuned=weights)
+        # A stream that reads the words in pictures is dropped when those change.
+        view = max((one.view for one in streams), key=lambda view: view.reads_ocr)
+        return Input(START, Stream(f"{self.name}-{LOG_ODDS}-{spec.digest[:6]}", self.name, view, spec), 1)
+
+    def with_outputs(self, cache: Cache, device: str | None) -> Cache:
+        """A clash and an author's mark are left out. They decide after the correction."""
+        inputs, posts = self.own_inputs(cache), cache.dataset.posts
+        options = EnsembleOptions([self.run.path], sees_clash=False).exact_on(device)
+        by_id = any(one.stream.fingerprint.imported for one in inputs)  # Another program may have read anything.
+
+        def outputs(rows: np.ndarray) -> Iterator[float]:
+            (examples,) = load_examples(cache, inputs, [rows], place := head_device(device))
+            cached = predict(load_model(self.run, place), examples).probabilities
+            return (float(log_odds(one)) for one in as_in_use(options, [posts[row] for row in rows], cached))
+
+        parts = ([one.text, one.context, one.tags, one.ocr, one.picture_key, one.id * by_id] for one in posts)
+        return add_outputs(cache, self.output(cache).stream, key_array(map(json_digest, parts)), outputs)
 
     def model(self, inputs: Sequence[Input], device: torch.device) -> Model:
         """As yet without a correction."""
@@ -178,6 +204,10 @@ class _CorrectionPlan(Plan):
     start: Start
 
     @cached_property
+    def inputs(self) -> list[Input]:
+        return [*self.record.inputs, self.start.output(self.cache)]
+
+    @cached_property
     def seen(self) -> Seen:
         earlier = self.start.seen(self.cache)
         return super().seen.with_earlier(earlier) if earlier else super().seen
@@ -194,8 +224,8 @@ class _CorrectionPlan(Plan):
     def _fit(self, model: Model, examples: Sequence[Examples], seed: int, run: Run | None) -> Fitted:
         """Its history has the form of one epoch."""
         (train, *valid), started = examples, time.perf_counter()
-        corrector = Corrector(model, self.cache, self.record.inputs)
-        threshold = corrector.fit(train, np.arange(len(train)), corrector.start_logits(train), train.labels)
+        corrector = Corrector(model, self.cache, self.inputs)
+        threshold = corrector.fit(train, np.arange(len(train)), train.labels)
         if run:  # So that it predicts on its own
             self.start.run.copy_parts(run)
         if not valid:
@@ -215,51 +245,42 @@ class Corrector:
     """Fits the head. Unlabelled posts tell it how the features spread, and how many posts a threshold flags."""
 
     def __init__(self, model: Model, cache: Cache, inputs: Sequence[Input]) -> None:
-        assert model.start is not None and isinstance(model.head, Correction)
-        self.model, self._start, self._head = model.eval(), model.start, model.head
+        """The last of `inputs` is the start's output."""
+        assert isinstance(model.head, Correction)
+        self.model, self._head = model.eval(), model.head
         (self._feed,) = load_examples(cache, inputs, [feed_rows(cache)], model.calibration.device)
         model.standardize(self._feed.take(some) for some in self._feed.batches(_AT_ONCE))
-        self._feed_logits = self.start_logits(self._feed)
+        self._centre = float(self._feed.last_input().mean())
         self._edges = np.cumsum([one.width for one in model.inputs])[:-1]
         reaches = (_EXTRA if one.stream.view.field in ("context", "ocr") else _OWN_SIDE for one in model.inputs)
         features = np.split(self._features(self._feed, np.arange(len(self._feed))), self._edges, axis=1)
         self._whitenings = [reach * _whitening(values) for reach, values in zip(reaches, features, strict=True)]
 
     @torch.no_grad()
-    def start_logits(self, posts: Examples) -> np.ndarray:
-        batches = posts.batches(_AT_ONCE // 4)
-        logits = torch.cat([self._start.log_odds(posts.take(rows)) for rows in batches])
-        return logits.cpu().numpy()[np.argsort(np.concatenate(batches))]
-
-    @torch.no_grad()
-    def fit(self, posts: Examples, rows: np.ndarray, start_logits: np.ndarray, labels: np.ndarray) -> float:
-        """To the `labels` of some `rows` of `posts`, for all of which there are `start_logits`. Returns its threshold.
+    def fit(self, posts: Examples, rows: np.ndarray, labels: np.ndarray) -> float:
+        """To the `labels` of some `rows` of `posts`. Returns its threshold.
 
         Labelled posts may have been picked by their scores. That leaves the probabilities honest, but not a threshold
         that is chosen on such posts. So it flags as many of the feed's posts as their probabilities add up to.
         """
-        centre = float(self._feed_logits.mean())
-        trust, level, weights = self._solve(self._features(posts, rows), start_logits[rows] - centre, labels)
+        centred = posts.last_input()[rows] - self._centre
+        trust, level, weights = self._solve(self._features(posts, rows), centred, labels)
         self._head.trust.fill_(trust)
-        self._head.classify.bias.fill_(level - trust * centre)
+        self._head.classify.bias.fill_(level - trust * self._centre)
         self._head.classify.weight.copy_(torch.from_numpy(weights))
-        probabilities = expit(self.logits(self._feed, self._feed_logits).astype(np.float64))
+        probabilities = expit(self.logits(self._feed).astype(np.float64))
         return matching_threshold(probabilities, probabilities)
 
     @torch.no_grad()
-    def logits(self, posts: Examples, start_logits: np.ndarray) -> np.ndarray:
-        """The model's, without running its start again."""
+    def logits(self, posts: Examples) -> np.ndarray:
         batches = np.array_split(np.arange(len(posts)), -(-len(posts) // _AT_ONCE))
-        own = torch.cat([self._head.classify(self._scaled(posts, rows))[:, 0] for rows in batches])
-        return own.cpu().numpy() + float(self._head.trust) * start_logits
-
-    def _scaled(self, posts: Examples, rows: np.ndarray) -> torch.Tensor:
-        return self.model.features(posts.take(rows))["text"].pooled
+        return torch.cat([self.model(posts.take(rows)).logits for rows in batches]).cpu().numpy()
 
     def _features(self, posts: Examples, rows: np.ndarray) -> np.ndarray:
         features = np.empty((len(rows), self._head.classify.in_features), dtype=np.float32)
         for first in range(0, len(rows), _AT_ONCE):
-            features[first : first + _AT_ONCE] = self._scaled(posts, rows[first : first + _AT_ONCE]).cpu().numpy()
+            scaled = self.model.features(posts.take(rows[first : first + _AT_ONCE]))["text"].pooled
+            features[first : first + _AT_ONCE] = scaled.cpu().numpy()
         return features
 
     def _solve(

@@ -45,6 +45,27 @@ def test_a_sentence_counts_wherever_it_stands_in_a_long_text(run):
     assert detector.explain(SARCASTIC)["passage"] is None
 
 
+def test_a_correction_is_fitted_on_long_posts_as_they_are_scored_in_use(run, bert):
+    """A cache holds only the start of these, which is the same in both classes."""
+    endings = [(f"{(SINCERE, SARCASTIC)[n % 4 == 0]} {'day ' * (n // 4)}", n % 4 == 0) for n in range(48)]
+    rows = [{"text": f"{f'{SINCERE} ' * 9}{ending}", "label": int(label)} for ending, label in endings]
+    for number, row in enumerate(rows):
+        row["split"] = ("train", "train", "valid")[number // 4 % 3]
+        row["text"] = f"{' '.join(str(number // 2))} {row['text']}"
+    (cache,) = extract(rows, bert, name="long")
+    start = run
+    for out in ("once", "twice"):
+        adapted = Run(start := train(cache, start=start, out=out))
+        detector = Detector.from_pretrained(adapted.path)
+        in_use = detector.predict_proba(rows)
+        assert (in_use >= detector.threshold).sum() == round(in_use.sum())
+        if out == "once":
+            valid = [row["split"] == "valid" for row in rows]
+            assert in_use[valid] == pytest.approx(adapted.seen().valid_probabilities, abs=2e-3)
+    together = Detector.from_pretrained([run, start]).predict_proba(rows)
+    assert together == pytest.approx((Detector.from_pretrained(run).predict_proba(rows) + in_use) / 2, abs=1e-4)
+
+
 def test_only_a_text_past_the_limit_is_cut(run):
     def notes(text):
         return sarc_json("predict", "--run", run, "--text", text)["predictions"][0]["notes"]

@@ -22,6 +22,7 @@ from sarcasm_pipeline.metrics import auc
 from sarcasm_pipeline.metrics.intervals import true_share
 from sarcasm_pipeline.report.tally import Tally
 from sarcasm_pipeline.store.index import Cache
+from sarcasm_pipeline.training.recipe import with_features
 from sarcasm_pipeline.training.start import Start
 from tests.labelling.feeds import CACHE, give, labelled, open_feed, read_sheet, truth
 from tests.support import sarc_json, write_csv
@@ -29,7 +30,8 @@ from tests.support import sarc_json, write_csv
 
 def session(start, random_share=0.2, doubts=None):
     book = open_feed()
-    return closing(Session(book, Learner(Start.at(start), book.cache, torch.device("cpu")), random_share, doubts))
+    cache = with_features(book.cache, [recipe := Start.at(start)])
+    return closing(Session(book, Learner(recipe, cache, torch.device("cpu")), random_share, doubts))
 
 
 def label(opened, count, tab="tab"):

@@ -176,7 +176,9 @@ def test_the_starts_encoder_takes_no_other_streams_place(start, tmp_path):
     (tmp_path / "bert").mkdir()
     extract(rows, tiny.text_model(tmp_path / "bert", seed=1), engine="torch")
     before, run = features(CACHE), Run(train(CACHE, start=start))
-    assert np.array_equal(features(CACHE)["bert:text"], before["bert:text"]) and len(features(CACHE)) == 2
+    assert np.array_equal(features(CACHE)["bert:text"], before["bert:text"])
+    _, own, output = features(CACHE)
+    assert own.startswith("bert-") and output.startswith("start-log-odds-")
     assert [one.role for one in run.record().inputs] == ["text", "aux_text"]
 
 

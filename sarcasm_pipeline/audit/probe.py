@@ -1,6 +1,7 @@
 """Score a run on cached posts of which one side has been swapped, or rewritten in a way that should keep its label."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from random import Random
 
@@ -15,6 +16,7 @@ from sarcasm_pipeline.encoders.encoder import LiveEncoders, Prepared
 from sarcasm_pipeline.encoders.engine import Compute
 from sarcasm_pipeline.heads.model import load_model, score_vectors
 from sarcasm_pipeline.heads.registry import HeadKind
+from sarcasm_pipeline.inference.ensemble import EnsembleOptions, as_in_use
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.record import Input
 from sarcasm_pipeline.store.features import StreamReader
@@ -33,6 +35,7 @@ class Probe:
     ) -> None:
         """The cache must have the streams of the run's `inputs`."""
         self._compute, self._convention = Compute(device), run.record().text_convention
+        self._in_use = EnsembleOptions([run.path], compute=self._compute, sees_clash=False)
         self._model = load_model(run, head_device(device), head, with_blocks=True)
         self._posts, self._tunings, self._inputs = cache.dataset.posts, run.tunings(), inputs
         self._readers = {one.stream: StreamReader(cache, one.stream) for one in self._inputs}
@@ -55,7 +58,14 @@ class Probe:
                     for place, values in zip(new, encoded, strict=True):
                         vectors[stream][place] = values
             parts.append(score_vectors(self._model, self._inputs, vectors)[0])
-        return np.concatenate(parts)
+        cached = np.concatenate(parts)
+        changed = [self._post(texts[n], pictures[n], rewritten.get(n)) for n in range(len(texts))]
+        return np.fromiter(as_in_use(self._in_use, changed, cached), float)
+
+    def _post(self, text: int, picture: int, rewritten: str | None) -> Post:
+        own, other = self._posts[text], self._posts[picture]
+        words = own.text if rewritten is None else rewritten
+        return replace(own, text=words, pictures=other.pictures, picture_key=other.picture_key, tags=other.tags)
 
     def _prepared(self, post: Post) -> Prepared:
         prepared = {}

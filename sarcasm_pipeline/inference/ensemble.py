@@ -360,12 +360,13 @@ def as_in_use(options: EnsembleOptions, posts: Sequence[Post], cached: np.ndarra
     predictions: Iterator[tuple[Post, Prediction | str]] = iter(())
     if any(anew):
         ensemble = Ensemble(replace(options, threshold=THRESHOLD, heeds_marks=False))
-        # Unless the runs look at a picture, the cache has its words already.
-        predictions = ensemble.predict_each(
-            lambda post: post if post.picture_key and ensemble.sees_scene else replace(post, pictures=()),
-            compress(posts, anew),
-            pictures=scenes,
-        )
+
+        def read(post: Post) -> Post:
+            """Unless the runs look at its pictures, the cache has their words already."""
+            return post if post.picture_key and ensemble.sees_scene else replace(post, pictures=())
+
+        batches = chunks(compress(posts, anew), _READINGS_AT_ONCE)  # Such posts are slow, and progress must show.
+        predictions = (one for some in batches for one in ensemble.predict_each(read, some, pictures=scenes))
     for probability, reads_more in zip(cached.tolist(), anew, strict=True):
         prediction = next(predictions)[1] if reads_more else None
         new = prediction["probability"] if isinstance(prediction, dict) else None

@@ -11,9 +11,11 @@ from hypothesis import strategies as st
 
 from benchmarks.ready.corpora import without_marks
 from sarcasm_pipeline import Detector, extract, train
+from sarcasm_pipeline.audit.probe import Probe
 from sarcasm_pipeline.inference.whole_posts import own_mark, passages_of, pooled
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.predictions import read_predictions
+from sarcasm_pipeline.store.index import read_cache
 from tests.support import sarc, sarc_json, write_csv
 
 SARCASTIC, SINCERE = "such a lovely view, such a lovely view.", "such a awful walk, such a awful walk."
@@ -62,6 +64,9 @@ def test_a_correction_is_fitted_on_long_posts_as_they_are_scored_in_use(run, ber
         if out == "once":
             valid = [row["split"] == "valid" for row in rows]
             assert in_use[valid] == pytest.approx(adapted.seen().valid_probabilities, abs=2e-3)
+    cached, all_rows = read_cache(cache), np.arange(len(rows))
+    probe = Probe(adapted, None, cached, adapted.record().inputs)
+    assert probe.probabilities(all_rows, all_rows, {}) == pytest.approx(in_use, abs=1e-4)
     together = Detector.from_pretrained([run, start]).predict_proba(rows)
     assert together == pytest.approx((Detector.from_pretrained(run).predict_proba(rows) + in_use) / 2, abs=1e-4)
 

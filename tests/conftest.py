@@ -2,6 +2,7 @@ import os
 import shutil
 import tempfile
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import settings
@@ -9,10 +10,12 @@ from hypothesis import settings
 from sarcasm_pipeline import train
 from sarcasm_pipeline.core.progress import notes_to_standard_error
 from sarcasm_pipeline.data.synthetic import write_posts
+from sarcasm_pipeline.encoders.ocr import PictureReader
 from sarcasm_pipeline.extraction.extract import Request, extract
 from sarcasm_pipeline.store.index import read_cache
 from tests import support, tiny
 from tests.browser import open_browser
+from tests.memes import WORDS, picture
 
 _LONGEST = ("parity", "demo", "contract", "protocols", "on_ray", "faults", "experiments", "train", "robust")
 
@@ -124,3 +127,25 @@ def tab():
     """A page in a real browser."""
     with open_browser() as browser:
         yield browser.new_page()
+
+
+@pytest.fixture
+def read(monkeypatch):
+    """The pictures that have been read."""
+    pictures = []
+
+    def by_colour(self, picture):
+        pictures.append(colour := picture.getpixel((0, 0)))
+        return WORDS[colour[0]]
+
+    monkeypatch.setattr(PictureReader, "read", by_colour)
+    return pictures
+
+
+@pytest.fixture
+def memes():
+    splits = ("train", "train", "valid", "test")
+    return [
+        {"id": n, "text": "such a walk", "image": picture(n % 2, n), "ocr": "", "label": n % 2, "split": split}
+        for n, split in enumerate(np.repeat(splits, 4))
+    ]

@@ -15,41 +15,10 @@ from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.encoders import ocr
 from sarcasm_pipeline.encoders.ocr import PictureReader
 from sarcasm_pipeline.runs.folder import Run
+from tests.memes import WORDS, extract, picture
 from tests.support import refusal, sarc, sarc_json, write_csv
 
 CACHE = Path("cache/posts.h5")
-WORDS = ("awful day", "lovely view", "")
-
-
-@pytest.fixture
-def read(monkeypatch):
-    """The pictures that have been read."""
-    pictures = []
-
-    def by_colour(self, picture):
-        pictures.append(colour := picture.getpixel((0, 0)))
-        return WORDS[colour[0]]
-
-    monkeypatch.setattr(PictureReader, "read", by_colour)
-    return pictures
-
-
-def picture(words, number=0):
-    Image.new("RGB", (8, 8), (words, number, 0)).save(name := f"{words}-{number}.png")
-    return name
-
-
-@pytest.fixture
-def memes():
-    splits = ("train", "train", "valid", "test")
-    return [
-        {"id": n, "text": "such a walk", "image": picture(n % 2, n), "ocr": "", "label": n % 2, "split": split}
-        for n, split in enumerate(np.repeat(splits, 4))
-    ]
-
-
-def extract(bert, rows, *flags, status=0):
-    return sarc("extract", "--encoder", bert, "--data", write_csv(Path("posts.csv"), rows), *flags, status=status)
 
 
 def words_run(bert, memes, monkeypatch):

@@ -35,7 +35,7 @@ class Probe:
     ) -> None:
         """The cache must have the streams of the run's `inputs`."""
         self._compute, self._convention = Compute(device), run.record().text_convention
-        self._in_use = EnsembleOptions([run.path], compute=self._compute, sees_clash=False)
+        self._in_use = EnsembleOptions([run.path], compute=self._compute, beyond_cache=False)
         self._model = load_model(run, head_device(device), head, with_blocks=True)
         self._posts, self._tunings, self._inputs = cache.dataset.posts, run.tunings(), inputs
         self._readers = {one.stream: StreamReader(cache, one.stream) for one in self._inputs}

@@ -84,6 +84,9 @@ class Post:
         """The content key of `view`, or an empty string if the post lacks it."""
         if view.tower == "image":
             return self.picture_key
+        if view == View.POST:
+            parts = self.text, self.context, self.tags, self.ocr, self.picture_key or self.file_names_key()
+            return content_key(ascii(parts).encode())
         words = self.words(view)
         return content_key(words.encode()) if words else ""
 

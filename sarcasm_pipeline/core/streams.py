@@ -57,7 +57,7 @@ class Spec:
     precision: str
     engine: str = ""  # Only where the engine changes the numbers
     blocks: int = 0  # How many of the last blocks are to be tuned, or have been
-    tuned: str = ""  # Where they have been, the SHA-256 of the weights that a run has changed
+    tuned: str = ""  # The SHA-256 of the weights that a run has learnt: of those blocks or, for its output, of all
 
     @property
     def digest(self) -> str:

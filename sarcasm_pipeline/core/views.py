@@ -22,6 +22,7 @@ class _Row:
     extra: bool = False  # It only adds to its side, and cannot stand for it.
     rewrite: Callable[[str], str] = str  # Applied to the clean text
     joins_ocr: bool = False  # The words in the picture follow, so that an encoder reads both together.
+    whole: bool = False  # It stands for all of a post, and only a finished run can read it.
 
 
 _TEXT_COLUMN = "Fill in the `text` column"
@@ -39,6 +40,7 @@ _ROWS = {
     "context": _Row("context", "text", "context", "Fill in the `context` column", extra=True),
     "cue-free": _Row("text", "text", "text besides its emoji", _TEXT_COLUMN, extra=True, rewrite=without_cues),
     "words": _Row("text", "text", "text", _TEXT_COLUMN, extra=True, joins_ocr=True),
+    "post": _Row("text", "text", "content", _TEXT_COLUMN, extra=True, whole=True),
 }
 _ROWS |= {
     f"{start}as-{name}": replace(_ROWS[view], extra=True, rewrite=partial(to_convention, to=name))
@@ -63,12 +65,13 @@ class View(StrEnum):
     WORDS_AS_MMSD = "words-as-mmsd"
     WORDS_AS_MMSD2 = "words-as-mmsd2"
     WORDS_AS_CLEAN = "words-as-clean"
+    POST = "post"
 
     def __init__(self, name: str) -> None:
         row = _ROWS[name]
         self.field, self.side, self.tower, self.extra = row.field, row.side, row.tower, row.extra
         self.noun, self.source, self.rewrite = row.noun, row.source, row.rewrite
-        self.joins_ocr, self.reads_ocr = row.joins_ocr, row.joins_ocr or row.field == "ocr"
+        self.joins_ocr, self.reads_ocr = row.joins_ocr, row.joins_ocr or row.whole or row.field == "ocr"
 
     def under(self, convention: str) -> "View":
         """What a run that was trained on texts of this convention reads of other posts, in place of this view."""

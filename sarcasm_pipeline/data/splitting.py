@@ -92,9 +92,7 @@ def _earlier_splits(posts: Sequence[Post], earlier: Sequence[Post]) -> np.ndarra
     """Those of each post's relatives or, if it was edited, of its id. Ids may be only the numbers of rows."""
     if not (earlier := [post for post in earlier if post.split in SPLITS]):
         return np.full(len(posts), _NO_SPLIT)
-    # A cache of an earlier format knows its pictures only by their bytes. A group's name may be new for each export.
-    hashes = {post.picture_key: post.picture_hashes for post in posts if post.picture_key}
-    earlier = [replace(p, group="", picture_hashes=hashes.get(p.picture_key, p.picture_hashes)) for p in earlier]
+    earlier = [replace(post, group="") for post in earlier]  # A group's name may be new for each export.
     both = Duplicates([*posts, *earlier])
     splits = both.family_splits(np.append(np.full(len(posts), _NO_SPLIT), split_numbers(earlier)))
     gone = np.flatnonzero(both.family[len(posts) :] >= len(posts)).tolist()

@@ -1,4 +1,4 @@
-"""Bring a cache up to date with its posts and its encoders, or add streams to it. Nothing else writes features."""
+"""Bring a cache up to date with its posts and its encoders, or add streams to it. Nothing else encodes into one."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -142,16 +142,15 @@ def add_streams(
     return replace(extended, streams=kept | dict(zip(missing, extended.streams.values(), strict=True)))
 
 
-def add_outputs(
-    cache: Cache, stream: Stream, keys: np.ndarray, outputs: Callable[[np.ndarray], Iterable[float]]
-) -> Cache:
-    """The cache with a stream that a finished run gives: a number for each post, whose content key is in `keys`.
+def add_outputs(cache: Cache, stream: Stream, outputs: Callable[[np.ndarray], Iterable[float]]) -> Cache:
+    """The cache with a stream whose encoder is a finished run, which gives a number for each post.
 
     `outputs` is given the rows of the posts that no shard has yet.
     """
     if stream in cache.streams:
         return cache
     _announce(cache, [stream.name])
+    keys = keyed_streams(cache.dataset.posts, [stream])[0].keys
     with leased_shard_sets(cache.path.parent) as shard_sets:
         shard_set, (_, first) = shard_sets(stream.fingerprint), np.unique(keys, return_index=True)
         rows = np.sort(first[shard_set.lacks(keys[first])])
@@ -307,7 +306,7 @@ def _plan(
             note(f"{lacking:,} posts in {dataset.name} have no {view.noun}. They are kept, without that side.")
     tuned = [one for one in had if one.fingerprint.tuned and all(one.name != new.name for new in streams)]
     keyed = keyed_streams(dataset.posts, [*streams, *tuned])
-    # Only its run can fill the gaps of a tuned stream. The command that needs one adds it again, from its shards.
+    # Only a run can fill the gaps in its tuned encoder's stream, or in its output. Whatever needs one adds it again.
     keyed = [one for one in keyed if not one.stream.fingerprint.tuned or one.is_complete(shard_sets)]
     return replace(cache, dataset=dataset), [_as_encoded_here(one, compute, device, shard_sets) for one in keyed]
 
@@ -326,7 +325,7 @@ def _with_posts(cache: Cache, earlier: Cache | None, request: Request, pictures:
     pictures.trust(before)
     if not all(post.split for post in dataset.posts):
         # Pictures are read even for a text encoder, so that adding an image encoder later keeps the split.
-        dataset = _with_splits(pictures.keyed(dataset), earlier.dataset if earlier else None)
+        dataset = _with_splits(pictures.keyed(dataset), pictures.keyed(earlier.dataset) if earlier else None)
     dataset = sample(dataset, request.limit) if request.limit else dataset
     if any(post.picture_key for post in before):
         dataset = pictures.keyed(dataset)

@@ -8,9 +8,9 @@ On a CPU, encoders and heads are compiled graphs. Once those are kept, nothing h
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import compress
+from itertools import compress, islice
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -35,8 +35,8 @@ from sarcasm_pipeline.inference.whole_posts import (
     LONG_FROM,
     MARKED_PROBABILITY,
     MOST_CHARACTERS,
+    Score,
     clash_probability,
-    corrected,
     may_be_split,
     own_mark,
     passages_of,
@@ -73,7 +73,7 @@ class EnsembleOptions:
     compute: Compute = field(default_factory=Compute)
     threshold: float | None = None  # Once it has been worked out
     heeds_marks: bool = True  # Such as `/s`, in runs that read whole posts
-    sees_clash: bool = True  # In runs that have a scene run
+    beyond_cache: bool = True  # Whether it looks for a clash, and reads the pictures of a post that has no `ocr`
 
     def with_threshold(self) -> Self:
         """What the threshold rests on is told now, and only once."""
@@ -107,18 +107,25 @@ class PreparedPost:
 
     readings: list[Passages]  # The one that scores highest counts. A post that gets no verdict has none.
     notes: list[str]
-    whole: Prepared = field(default_factory=dict)  # As a cache would hold it
     ocr: str = ""  # The words in its pictures, as they were given or read
     marked: bool = False  # Whether its author says that it is sarcastic
     scene: "PreparedPost | None" = None  # As the ready model's scene run takes it
+    whole: Prepared | None = None  # As a cache would hold it, for runs that correct what is made of its `readings`
 
+    def inputs(self) -> list[Prepared]:
+        """What is the same in two of them is encoded once."""
+        read = [one for passages in self.readings for one in passages.values()]
+        return [*read, self.whole] if self.whole else read
 
-class _Score(NamedTuple):
-    """Of a whole post, or of one passage."""
-
-    uncorrected: float  # The runs' mean probability, before any that corrects passages has done so
-    probabilities: np.ndarray  # Each run's own
-    trusts: np.ndarray
+    def by_words(self, scores: Sequence[Score]) -> tuple[float, dict[str | None, float]]:
+        """From the scores of its `inputs`: its probability without a clash, and those of the passages that count."""
+        each = iter(scores)
+        readings = [{passage: next(each).uncorrected for passage in passages} for passages in self.readings]
+        of_passages = max(readings, key=lambda of: pooled([*of.values()]))
+        probability = pooled([*of_passages.values()])
+        if self.whole:
+            probability = scores[-1].corrected(probability)
+        return max(probability, MARKED_PROBABILITY * self.marked), of_passages
 
 
 class Ensemble:
@@ -152,8 +159,7 @@ class Ensemble:
         self._english = any(record.language == "en" for record in self.records)
         self.extra_keys = _extra_keys(self.records)
         self._whole_posts = "passage" in self.extra_keys
-        self._corrects_passages = self._whole_posts and any(record.corrects_passages for record in self.records)
-        self._scene_run = next(filter(None, map(Run.scene, runs)), None) if options.sees_clash else None
+        self._scene_run = next(filter(None, map(Run.scene, runs)), None) if options.beyond_cache else None
         self.sees_scene = bool(self._scene_run) or View.PIXELS in self.views
         self._own_threshold = float(np.mean([run.outcome().threshold for run in runs]))
         self._options = options
@@ -198,9 +204,9 @@ class Ensemble:
                 )
             raise InputError(f"The post has {' and '.join(lacking)} to score.")
         if self._english and is_foreign(post.text.strip() or (post.ocr if self.reads_ocr else "")):
-            return PreparedPost([], [NOT_ENGLISH], ocr=post.ocr)
+            return PreparedPost([], [NOT_ENGLISH], post.ocr)
         notes = [*lacking, *notes, *["context not read"] * (View.CONTEXT not in self.views and post.has(View.CONTEXT))]
-        scene = None
+        scene, whole = None, prepared if any(record.corrects_passages for record in self.records) else None
         if post.pictures and self._scene_run and (post.words() or post.ocr):
             run = self.scene()
             try:
@@ -209,7 +215,7 @@ class Ensemble:
                 notes.append(_UNREADABLE)
         if not self._whole_posts:
             notes += self.encoders.notes(prepared)
-            return PreparedPost([{None: prepared}], notes, prepared, post.ocr, scene=scene)
+            return PreparedPost([{None: prepared}], notes, post.ocr, scene=scene, whole=whole)
         texts = [clean(post.words(view)) for view in (View.TEXT, View.OCR)]
         # A long text may not drown the other one, and a picture's stray words may not drown a caption.
         readings: list[Passages]
@@ -221,7 +227,7 @@ class Ensemble:
         notes += ["text truncated"] * (max(map(len, texts)) > MOST_CHARACTERS and "text truncated" not in notes)
         mark = self._options.heeds_marks and own_mark(texts[0])
         notes += [f"marked as sarcastic by its author: {shortened(mark, 40)}"] if mark else []
-        return PreparedPost(readings, notes, prepared, post.ocr, bool(mark), scene)
+        return PreparedPost(readings, notes, post.ocr, bool(mark), scene, whole)
 
     def _passages(self, text: str, whole: Prepared) -> Passages:
         """One, if the text is short. Each takes the place of the text in the `whole` post."""
@@ -244,11 +250,12 @@ class Ensemble:
 
     def predict(self, posts: Sequence[PreparedPost]) -> list[Prediction]:
         """Every probability, label and note that a user is given comes from here."""
-        scores = self._scores(one for post in posts for one in self._inputs(post))
+        scores = self._scores(one for post in posts for one in post.inputs())
         clashes = self._clashes([post.scene for post in posts if post.scene])
         predictions = []
         for post in posts:
-            probability, of_passages = self._by_words(post, scores) if post.readings else (None, {})
+            own = list(islice(scores, len(post.inputs())))
+            probability, of_passages = post.by_words(own) if own else (None, {})
             notes = post.notes
             if post.scene and (clash := next(clashes)) > (probability or 0):
                 probability, notes, of_passages = clash, [*notes, CLASH], {}
@@ -260,28 +267,13 @@ class Ensemble:
             )
         return predictions
 
-    def _inputs(self, post: PreparedPost) -> list[Prepared]:
-        """In the order in which `_by_words` takes their scores. What is the same in two of them is encoded once."""
-        read = [one for passages in post.readings for one in passages.values()]
-        return [*read, post.whole] if read and self._corrects_passages else read
-
-    def _scores(self, inputs: Iterable[Prepared]) -> Iterator[_Score]:
+    def _scores(self, inputs: Iterable[Prepared]) -> Iterator[Score]:
         for some in chunks(inputs, POSTS_AT_ONCE):
-            mean, outputs = self.score(some)
-            if self._corrects_passages:
-                mean = np.mean([of.get("uncorrected", of["probability"]) for of in outputs], axis=0)
+            _, outputs = self.score(some)
+            mean = np.mean([of.get("uncorrected", of["probability"]) for of in outputs], axis=0)
             own = np.stack([of["probability"] for of in outputs], axis=1)
             trusts = np.stack([of.get("trust", np.ones(len(some))) for of in outputs], axis=1)
-            yield from map(_Score, mean.tolist(), own, trusts)
-
-    def _by_words(self, post: PreparedPost, scores: Iterator[_Score]) -> tuple[float, dict[str | None, float]]:
-        """Its probability without a clash, and that of each passage of the reading that counts."""
-        readings = [{passage: next(scores).uncorrected for passage in passages} for passages in post.readings]
-        of_passages = max(readings, key=lambda of: pooled([*of.values()]))
-        probability = pooled([*of_passages.values()])
-        if self._corrects_passages:
-            probability = corrected(probability, *next(scores))
-        return max(probability, MARKED_PROBABILITY * post.marked), of_passages
+            yield from map(Score, mean.tolist(), own, trusts)
 
     def _clashes(self, posts: Sequence[PreparedPost]) -> Iterator[float]:
         for one in self.scene().predict(posts) if posts else ():
@@ -323,7 +315,7 @@ class Ensemble:
 
     def _with_picture_words(self, post: Post) -> tuple[Post, list[str]]:
         """Read as `extract --read-pictures` reads them, unless they are given. With notes on what was not seen."""
-        if not (self.reads_ocr and post.pictures):
+        if not (self.reads_ocr and post.pictures and self._options.beyond_cache):
             return post, []
         if not post.has(View.OCR):
             try:
@@ -348,14 +340,17 @@ class Ensemble:
             )
 
 
-def as_in_use(options: EnsembleOptions, posts: Sequence[Post], cached: np.ndarray) -> Iterator[float]:
+def as_in_use(
+    options: EnsembleOptions, posts: Sequence[Post], cached: np.ndarray, strict: bool = False
+) -> Iterator[float]:
     """Each post's probability: the `cached` one, unless the runs read more of the post than a cache holds.
 
     That is only the start of a text, and no clash. Authors' marks do not count, since labels often come from them.
+    A post that cannot be read again keeps its `cached` probability or, if `strict`, is an error.
     """
     records = [Run(run).record() for run in options.runs]
     whole_posts = any(one.whole_posts for one in records)
-    scenes = options.sees_clash and any(one.has_scene for one in records)
+    scenes = options.beyond_cache and any(one.has_scene for one in records)
     anew = [(whole_posts and may_be_split(post)) or (scenes and bool(post.picture_key)) for post in posts]
     predictions: Iterator[tuple[Post, Prediction | str]] = iter(())
     if any(anew):
@@ -368,7 +363,9 @@ def as_in_use(options: EnsembleOptions, posts: Sequence[Post], cached: np.ndarra
         batches = chunks(compress(posts, anew), _READINGS_AT_ONCE)  # Such posts are slow, and progress must show.
         predictions = (one for some in batches for one in ensemble.predict_each(read, some, pictures=scenes))
     for probability, reads_more in zip(cached.tolist(), anew, strict=True):
-        prediction = next(predictions)[1] if reads_more else None
+        post, prediction = next(predictions) if reads_more else (None, None)
+        if strict and post and isinstance(prediction, str):
+            raise InputError(f"The post {post.id} is long, and must be read again. {prediction}")
         new = prediction["probability"] if isinstance(prediction, dict) else None
         yield probability if new is None else new
 

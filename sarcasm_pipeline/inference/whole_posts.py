@@ -7,6 +7,7 @@ say that they are sarcastic count. And a second run sees whether the words clash
 import math
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import regex
@@ -17,7 +18,7 @@ from sarcasm_pipeline.metrics import log_odds
 LONG_FROM = 40  # Words. A text with fewer is read in one piece.
 MOST_CHARACTERS = 20_000
 _FEWEST_WORDS, _MOST_WORDS = 7, 45
-_SHORT = 200  # Characters. Words take about four to a token.
+_SHORT = 200  # Letters. About four make a token, as may each further byte of an emoji.
 _SENTENCE_END = regex.compile(r"(?<=[.!?][\"')]*)(?<!\b(?:Mrs?|Ms|Dr|St|vs|e\.g|i\.e|[A-Z])\.) (?!\p{Ll}*\.\.)")
 
 # A post that carries one is sarcastic unless it only speaks of the mark. This is a choice, not a measurement.
@@ -32,10 +33,28 @@ _WORDS = regex.compile(r"(?<![\w@#/])[A-Za-z']*[a-z][A-Z][A-Za-z']*(?: [A-Za-z']
 CLASH = "the words clash with the picture"
 
 
+class Score(NamedTuple):
+    """What an ensemble's runs make of a whole post, or of one passage."""
+
+    uncorrected: float  # Their mean probability, before any that corrects passages has done so
+    probabilities: np.ndarray  # Each one's own
+    trusts: np.ndarray  # By how much the uncorrected log-odds count in each one's
+
+    def corrected(self, of_passages: float) -> float:
+        """The mean probability of this whole post, if its passages give that uncorrected one.
+
+        A correction is linear, and was fitted on the features of the whole post. So each run's log-odds move by its
+        trust, times what reading passages has changed.
+        """
+        moved = log_odds(self.probabilities) + self.trusts * (log_odds(of_passages) - log_odds(self.uncorrected))
+        return float(np.mean(1 / (1 + np.exp(-moved))))
+
+
 def may_be_split(post: Post) -> bool:
     """Whether it has two texts, or one that may be too long to be read in one piece."""
     texts = [text for text in (post.text, post.ocr) if text.strip()]
-    return bool(texts[1:]) or any(len(text.split()) >= LONG_FROM or len(text) > _SHORT for text in texts)
+    sizes = (len(text) + 4 * (len(text.encode(errors="replace")) - len(text)) for text in texts)
+    return bool(texts[1:]) or any(len(text.split()) >= LONG_FROM for text in texts) or max(sizes, default=0) > _SHORT
 
 
 def passages_of(text: str) -> list[str]:
@@ -65,16 +84,6 @@ def pooled(probabilities: Sequence[float]) -> float:
     clipped = np.clip(probabilities, 1e-12, 1 - 1e-12)
     odds = math.fsum(clipped / (1 - clipped)) / len(clipped)
     return odds / (1 + odds)
-
-
-def corrected(of_passages: float, of_whole: float, probabilities: np.ndarray, trusts: np.ndarray) -> float:
-    """The mean probability of runs that correct a model which reads passages.
-
-    A correction is linear, and was fitted on the features of the whole post. So each run's `probabilities` of the whole
-    move by its trust in that model, times what reading passages has changed in that model's log-odds.
-    """
-    moved = log_odds(probabilities) + trusts * (log_odds(of_passages) - log_odds(of_whole))
-    return float(np.mean(1 / (1 + np.exp(-moved))))
 
 
 def own_mark(text: str) -> str | None:

@@ -38,11 +38,10 @@ class Seen:
 
     def overlap(self, posts: Sequence[Post], text: View = View.TEXT, with_valid: bool = True) -> Overlap:
         """Of `posts` with the run's training and validation posts, whose texts were written as in the view `text`."""
-        marks = np.concatenate([self.train, *[self.valid] * with_valid])
-        found = overlap(posts, np.vstack([self.train_content, *[self.valid_content] * with_valid]), text)
-        # Without a text, a mark is only an id, and that may be only the number of a row.
-        marked = np.isin(_marks(posts), marks) & np.array([bool(post.words()) for post in posts], bool)
-        return Overlap(*(mask | marked for mask in found))
+        marks = np.intersect1d(np.concatenate([self.train, *[self.valid] * with_valid]), self.incomplete)
+        return overlap(
+            posts, np.vstack([self.train_content, *[self.valid_content] * with_valid]), text, set(marks.tolist())
+        )
 
 
 def shared_validation(runs: Sequence[Seen]) -> tuple[np.ndarray, np.ndarray] | None:

@@ -246,9 +246,7 @@ def new_result(
 ) -> Result:
     posts = [cache.dataset.posts[row] for row in scored.rows]
     # A run that has moved validation posts into training still compares with one that has not.
-    counts = {name: cache.dataset.counts()[name] for name in record.counts}
-    if sum(of["posts"] for of in counts.values()) != sum(of["posts"] for of in record.counts.values()):
-        counts = record.counts
+    counts = record.counts if record.from_scratch else {name: cache.dataset.counts()[name] for name in record.counts}
     return Result(
         protocol=protocol_name(record.dataset, cache.dataset.name),
         head=record.head,

@@ -143,8 +143,8 @@ def _cross_validate(
     tested, ranks = np.concatenate([fold.test for fold in folds]), {}
     if isinstance(ready := recipes[first], Start):  # Within each fold, as those of `out_of_fold` are
         numbers = np.repeat(np.arange(FOLDS), [len(fold.test) for fold in folds])
-        (as_it_is,) = load_examples(cache, [ready.output(cache)], [tested], device, memory)
-        ranks[AS_IT_IS] = ranks_within(numbers, as_it_is.last_input())
+        (as_it_is,) = load_examples(cache, [output := ready.output(cache)], [tested], device, memory)
+        ranks[AS_IT_IS] = ranks_within(numbers, as_it_is.numbers(output.role))
     ranks |= {name: out_of_fold(recipe, cache, folds, device, memory=memory).ranks for name, recipe in recipes.items()}
     posts = [cache.dataset.posts[row] for row in tested]
     return _best(ranks, np.array([post.label for post in posts]), sum(post.picked for post in posts))

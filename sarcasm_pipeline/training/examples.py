@@ -68,7 +68,7 @@ class Examples:
         posts = [cache.dataset.posts[row] for row in rows]
         self.ids = [post.id for post in posts]
         self.labels = np.array([post.label for post in posts], dtype=np.int64)
-        self._columns = columns
+        self._columns, self._roles = columns, [one.role for one in inputs]
         # Where the posts come from several caches, which of them are each one's
         self.corpora = cache.corpus_of(rows) if isinstance(cache, Corpora) else {}
         self.forms = max(len(column.lengths) for column in columns) // len(rows)
@@ -86,9 +86,10 @@ class Examples:
     def take(self, rows: np.ndarray) -> list[Padded]:
         return [column.take(rows) for column in self._columns]
 
-    def last_input(self) -> np.ndarray:
+    def numbers(self, role: str) -> np.ndarray:
         """Of an input that is one number for each post."""
-        return self._columns[-1].take(np.arange(len(self))).values.flatten().float().cpu().numpy()
+        column = self._columns[self._roles.index(role)]
+        return column.take(np.arange(len(self))).values.flatten().float().cpu().numpy()
 
     def targets(self, rows: np.ndarray, device: torch.device) -> Targets:
         rows = rows % len(self)

@@ -39,7 +39,6 @@ from sarcasm_pipeline.runs.locate import READY
 from sarcasm_pipeline.runs.record import Input, RunRecord, StartRecord
 from sarcasm_pipeline.runs.seen import Seen
 from sarcasm_pipeline.store.index import Cache
-from sarcasm_pipeline.store.shards import key_array
 from sarcasm_pipeline.training.corpora import without_leaks
 from sarcasm_pipeline.training.examples import Examples, feed_rows, load_examples, predict
 from sarcasm_pipeline.training.loop import log_loss
@@ -148,23 +147,20 @@ class Start(Recipe):
         read = [(one.view, one.fingerprint.portable().digest) for one in streams]
         revision = json_digest([read, self.record.whole_posts, imported_places(cache, streams)])
         spec = Spec("a run", revision, "run", "as in use", LOG_ODDS, "fp32", tuned=weights)
-        # A stream that reads the words in pictures is dropped when those change.
-        view = max((one.view for one in streams), key=lambda view: view.reads_ocr)
-        return Input(START, Stream(f"{self.name}-{LOG_ODDS}-{spec.digest[:6]}", self.name, view, spec), 1)
+        return Input(START, Stream(f"{self.name}-{LOG_ODDS}-{spec.digest[:6]}", self.name, View.POST, spec), 1)
 
     def with_outputs(self, cache: Cache, device: str | None) -> Cache:
         """A clash and an author's mark are left out. They decide after the correction."""
         inputs, posts = self.own_inputs(cache), cache.dataset.posts
-        options = EnsembleOptions([self.run.path], sees_clash=False).exact_on(device)
-        by_id = any(one.stream.fingerprint.imported for one in inputs)  # Another program may have read anything.
+        options = EnsembleOptions([self.run.path], beyond_cache=False).exact_on(device)
 
         def outputs(rows: np.ndarray) -> Iterator[float]:
             (examples,) = load_examples(cache, inputs, [rows], place := head_device(device))
             cached = predict(load_model(self.run, place), examples).probabilities
-            return (float(log_odds(one)) for one in as_in_use(options, [posts[row] for row in rows], cached))
+            in_use = as_in_use(options, [posts[row] for row in rows], cached, strict=True)
+            return (float(log_odds(one)) for one in in_use)
 
-        parts = ([one.text, one.context, one.tags, one.ocr, one.picture_key, one.id * by_id] for one in posts)
-        return add_outputs(cache, self.output(cache).stream, key_array(map(json_digest, parts)), outputs)
+        return add_outputs(cache, self.output(cache).stream, outputs)
 
     def model(self, inputs: Sequence[Input], device: torch.device) -> Model:
         """As yet without a correction."""
@@ -245,12 +241,12 @@ class Corrector:
     """Fits the head. Unlabelled posts tell it how the features spread, and how many posts a threshold flags."""
 
     def __init__(self, model: Model, cache: Cache, inputs: Sequence[Input]) -> None:
-        """The last of `inputs` is the start's output."""
+        """`inputs` end with the start's output."""
         assert isinstance(model.head, Correction)
         self.model, self._head = model.eval(), model.head
         (self._feed,) = load_examples(cache, inputs, [feed_rows(cache)], model.calibration.device)
         model.standardize(self._feed.take(some) for some in self._feed.batches(_AT_ONCE))
-        self._centre = float(self._feed.last_input().mean())
+        self._centre = float(self._feed.numbers(START).mean())
         self._edges = np.cumsum([one.width for one in model.inputs])[:-1]
         reaches = (_EXTRA if one.stream.view.field in ("context", "ocr") else _OWN_SIDE for one in model.inputs)
         features = np.split(self._features(self._feed, np.arange(len(self._feed))), self._edges, axis=1)
@@ -263,7 +259,7 @@ class Corrector:
         Labelled posts may have been picked by their scores. That leaves the probabilities honest, but not a threshold
         that is chosen on such posts. So it flags as many of the feed's posts as their probabilities add up to.
         """
-        centred = posts.last_input()[rows] - self._centre
+        centred = posts.numbers(START)[rows] - self._centre
         trust, level, weights = self._solve(self._features(posts, rows), centred, labels)
         self._head.trust.fill_(trust)
         self._head.classify.bias.fill_(level - trust * self._centre)

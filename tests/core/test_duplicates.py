@@ -7,6 +7,7 @@ from PIL import Image
 from sarcasm_pipeline.core.duplicates import Duplicates, content_marks, overlap
 from sarcasm_pipeline.core.posts import Picture, Post, content_key
 from sarcasm_pipeline.data.pictures import picture_hash
+from sarcasm_pipeline.runs.seen import Seen
 from sarcasm_pipeline.runs.upgrades import content_of_format_3
 from tests.support import encoded, noise
 
@@ -94,6 +95,12 @@ def test_a_run_knows_every_kind_of_relative():
 def test_posts_with_nothing_but_a_link_or_nothing_at_all_are_different():
     assert families([Post(text="https://a.b/1"), Post(text="https://a.b/2"), Post(), Post()]) == [0, 1, 2, 3]
     assert families([]) == []
+
+
+def test_the_same_row_number_and_reply_make_no_copy():
+    seen = Seen.of([Post("7", "lol", context="my cat died")], [], np.empty(0))
+    new = [Post("7", "lol", context="what a match"), Post("8", "lol", context="my cat died")]
+    assert seen.overlap(new).copies.tolist() == [False, True]
 
 
 @pytest.mark.parametrize(

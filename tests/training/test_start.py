@@ -182,6 +182,17 @@ def test_the_starts_encoder_takes_no_other_streams_place(start, tmp_path):
     assert [one.role for one in run.record().inputs] == ["text", "aux_text"]
 
 
+def test_a_starts_output_outlasts_extraction_and_new_posts_get_theirs(thread_run, posts, bert, resnet):
+    """No post has the context that this start reads."""
+    rows = read_sheet(posts)
+    for count in (len(rows) - 4, len(rows) - 4, len(rows)):
+        extract(write_csv(posts, rows[:count]), [bert, resnet])
+        notes = sarc("train", "--cache", CACHE, "--from", thread_run).stderr
+        assert ("-log-odds-" in notes) != ("Reusing" in notes)
+        (output,) = (values for name, values in features(CACHE).items() if name.endswith(":post"))
+        assert len(output) == count and output.std() > 0
+
+
 def test_a_start_that_reads_context_serves_posts_without_any(thread_run, posts, bert, resnet):
     extract(posts, [bert, resnet])
     assert scored(train(CACHE, start=thread_run)).probabilities.std() > 0

@@ -80,6 +80,17 @@ def test_a_stored_run_that_was_calibrated_in_reverse_is_trained_anew_beside_it()
     assert anew.name == f"{place.name}-2" and evaluated() == anew
 
 
+def test_a_stored_correction_of_passages_scores_as_it_did_and_its_starts_output_is_reused():
+    for sample in ("4", "4-passages"):
+        shutil.unpack_archive(ROOT / "tests" / "stored" / f"format-{sample}.zip")
+    scores = json.loads(Path("long/scores.json").read_text())
+    assert Detector.from_pretrained("long/adapted").predict_proba([*scores]) == pytest.approx(
+        [*scores.values()], abs=5e-3
+    )
+    notes = sarc("train", "--cache", "long/long.h5", "--from", "long/start", "--out", "long/adapted").stderr
+    assert "Reusing" in notes and "lacks" not in notes
+
+
 def test_a_stored_cache_comes_to_know_its_pictures_by_their_looks():
     unpack(3)
     before = read_cache(Path("cache/posts.h5"))

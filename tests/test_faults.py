@@ -87,7 +87,9 @@ def test_kill_9_or_ctrl_c_during_a_checkpoint(cached, file, number, sent):
 
 def test_ctrl_c_during_extraction(extract):
     assert (stopped := Sarc(*extract, pause=(SHARD, 2))).finish(signal.SIGINT) == 1
-    assert "Interrupted. Finished work is kept" in stopped.errors and not list(Path("cache").rglob("*.tmp"))
+    assert "Interrupted. Finished features and runs are kept" in stopped.errors and not list(
+        Path("cache").rglob("*.tmp")
+    )
     assert sarc_json(*extract)["reused"] == 12
     assert_whole(extract)
 

@@ -280,5 +280,8 @@ def pack(run: str, out: Path, language: str | None, onnx: bool) -> Reply:
     advice = f"Complete {out / 'README.md'}, then publish it with: hf upload OWNER/NAME {out}"
     return Reply(
         {"run": str(out), "files": list(map(str, files)), "bytes": size},
-        [f"Packed {size / 1e6:,.1f} MB into {out}.", advice],
+        [
+            f"Packed {size / 1e6:,.1f} MB into {out}." + " Without the graphs (--no-onnx) it is far smaller." * onnx,
+            advice,
+        ],
     )

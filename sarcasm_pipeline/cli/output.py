@@ -38,7 +38,7 @@ def command(name: str) -> Callable[[Callable[..., Reply]], click.Command]:
                     reply = function(**arguments)
                 _print(reply, as_json)
             except (KeyboardInterrupt, click.Abort):
-                _fail("Interrupted. Finished work is kept: run the same command to go on.", 1, as_json)
+                _fail("Interrupted. Finished features and runs are kept: run the same command to go on.", 1, as_json)
             except SarcError as error:
                 _fail(str(error), 2 if isinstance(error, InputError) else 1, as_json)
             except BrokenPipeError:

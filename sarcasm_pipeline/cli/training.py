@@ -69,7 +69,8 @@ def info(path: Path) -> Reply:
     from sarcasm_pipeline.runs.folder import Run
     from sarcasm_pipeline.runs.locate import locate_run
 
-    if path.is_dir() or not (path.suffix or path.exists()):
+    of_caches = any(path.glob("*.h5")) and not Run(path).exists()  # The error for such a folder names them.
+    if not of_caches and (path.is_dir() or not (path.suffix or path.exists())):
         about = describe_run(Run(locate_run(path)))
         return Reply(about, [*run_summary(about), *run_details(about)])
     about = describe_cache(path)

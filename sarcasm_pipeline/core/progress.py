@@ -90,7 +90,7 @@ class _Pace:
     def __init__(self, total: int | None, unit: str) -> None:
         self._total, self._unit, self._started = total, unit, time.monotonic()
         self._first_step: tuple[int, float] | None = None  # Its count, and when it ended
-        self.done, self._rate = 0, 0.0
+        self.done, self._rate, self._judged = 0, 0.0, False
         self.seconds_left: float | None = None
 
     def add(self, count: int) -> None:
@@ -100,12 +100,15 @@ class _Pace:
         first, ended = self._first_step
         judged = self.done > first and now - ended >= _SECONDS_TO_JUDGE
         self._rate = (self.done - first) / (now - ended) if judged else self.done / max(now - self._started, 1e-9)
-        if self._total and (judged or self.done == self._total):
+        self._judged = judged or self.done == self._total
+        if self._total and self._judged:
             self.seconds_left = (self._total - self.done) / self._rate
 
     def __str__(self) -> str:
-        rate = f"{1 / self._rate:,.1f} s each" if 0 < self._rate < 1 else f"{self._rate:,.1f} {self._unit}/s"
-        if self._total is None:
-            return f"{self.done:,}  {rate}"
+        slow = 0 < self._rate < 1
         left = "?" if self.seconds_left is None else timedelta(seconds=round(self.seconds_left))
-        return f"{self.done:,}/{self._total:,}  {rate}  {left} left"
+        rate = f"{1 / self._rate:,.1f} s each" if slow else f"{self._rate:,.1f} {self._unit}/s"
+        rates = [] if slow and not self._judged else [rate]  # A slow first step says nothing of the others.
+        if self._total is None:
+            return "  ".join([f"{self.done:,}", *rates])
+        return "  ".join([f"{self.done:,}/{self._total:,}", *rates, f"{left} left"])

@@ -9,6 +9,7 @@ from sarcasm_pipeline.core.views import View
 
 LOCAL = "local folder"  # Stands for the checkpoint's id: a folder is known by its files, wherever it lies.
 IMPORTED = "imported"  # Stands there for features that another program made.
+TUNED = "-tuned-"  # In the name of an encoder whose blocks a run has tuned
 PRECISIONS = ("fp32", "fp16", "bf16", "int8")
 THIRDS = "masked means at 1/3, 2/3 and all of the depth"
 TOKEN_STATES = "last-layer token states"

@@ -17,7 +17,10 @@ _IMAGE_ID = "image_id"
 # Each field's other names, in ranks. A column with the field's own name wins, and then the earlier rank.
 FIELDS = {
     "id": ("post_id tweet_id status_id uid", _IMAGE_ID, "id_str"),
-    "text": ("tweet caption post content message body sentence full_text tweet_text",),
+    "text": (
+        "tweet caption post content message body sentence full_text tweet_text",
+        "review_text review_body comment_text post_text",
+    ),
     "image": (
         "picture photo img file_name filename image_path img_path image_file image_name",
         _IMAGE_ID,
@@ -137,8 +140,9 @@ class ReadingOptions:
     def _guess(self, asked: str, header: Sequence[str]) -> str:
         if asked.isdecimal() and self.header:
             return " Columns go by their number only with --no-header."
-        close = get_close_matches(asked.lower(), header, n=1)
-        return f" Did you mean {quoted(close[0])}?" if close else ""
+        by_plain_name = {plain_name(column): column for column in header}
+        close = get_close_matches(plain_name(asked), by_plain_name, n=2)
+        return f" Did you mean {' or '.join(quoted(by_plain_name[one]) for one in close)}?" if close else ""
 
     @cached_property
     def _ranks(self) -> dict[str, list[set[str]]]:

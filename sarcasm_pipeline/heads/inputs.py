@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from sarcasm_pipeline.core.device import to_device
-from sarcasm_pipeline.core.streams import Spec
+from sarcasm_pipeline.core.streams import TUNED, Spec
 from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.heads.layers import dropout_factors
 from sarcasm_pipeline.heads.settings import Settings
@@ -100,7 +100,7 @@ class Tuning(nn.Module):
             if (tower := one.stream.fingerprint) not in self._blocks:
                 outputs.append(one)
                 continue
-            blocks, name = self._blocks[tower], f"{one.stream.encoder}-tuned-{digests[tower][:6]}"
+            blocks, name = self._blocks[tower], f"{one.stream.encoder}{TUNED}{digests[tower][:6]}"
             kinds = [(blocks.pooling, blocks.width), (blocks.tokens_pooling, one.width)]
             for pooling, width in kinds[: self._count(one)]:
                 fingerprint = replace(tower, pooling=pooling, tuned=digests[tower])

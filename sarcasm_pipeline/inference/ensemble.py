@@ -298,7 +298,7 @@ class Ensemble:
         elif self.sees_scene and pictures:
             batches = chunks(map_ahead(prepare, items, ahead=8), _PICTURES_AT_ONCE)
         else:
-            batches = chunks(map(prepare, items), POSTS_AT_ONCE)
+            batches = _by_inputs(map(prepare, items))
         for batch in batches:
             predictions = iter(self.predict([post for _, post in batch if isinstance(post, PreparedPost)]))
             yield from ((item, post if isinstance(post, str) else next(predictions)) for item, post in batch)
@@ -368,6 +368,19 @@ def as_in_use(
             raise InputError(f"The post {post.id} is long, and must be read again. {prediction}")
         new = prediction["probability"] if isinstance(prediction, dict) else None
         yield probability if new is None else new
+
+
+def _by_inputs(prepared: Iterable[tuple[Item, PreparedPost | str]]) -> Iterator[list[tuple[Item, PreparedPost | str]]]:
+    """In batches of about equal work: a long post counts once for each of its passages."""
+    batch, inputs = [], 0
+    for item, post in prepared:
+        batch.append((item, post))
+        inputs += 1 if isinstance(post, str) else max(1, len(post.inputs()))
+        if inputs >= POSTS_AT_ONCE:
+            yield batch
+            batch, inputs = [], 0
+    if batch:
+        yield batch
 
 
 def _extra_keys(records: Sequence[RunRecord]) -> list[str]:

@@ -17,7 +17,7 @@ import numpy as np
 from sarcasm_pipeline.core.errors import InputError, listing
 from sarcasm_pipeline.core.files import atomic, relative_path
 from sarcasm_pipeline.core.posts import NO_LABEL, RANDOM, SPLITS, Post, clean_text
-from sarcasm_pipeline.core.progress import collected_notes
+from sarcasm_pipeline.core.progress import collected_notes, note
 from sarcasm_pipeline.core.wording import inert, quoted, revived
 from sarcasm_pipeline.data.columns import ReadingOptions, holds_predictions, listed
 from sarcasm_pipeline.data.labels import Labels
@@ -50,6 +50,8 @@ def write_next(feed: Feed, learner: Learner, random_share: float, count: int, ou
     offers = feed.next_posts(predictions.logits, count, random_share)
     check_sheet(feed, out)  # Extracting may have taken long.
     write_sheet(feed, offers, out)
+    if random_share == 1 and (picked := sum(one.drawn != RANDOM for one in offers)):
+        note(f"No more posts are left to draw at random, so {picked:,} of these {len(offers):,} were picked.")
     return {"out": str(out), "posts": len(offers), "estimate": estimate(feed, predictions, random_share)}
 
 

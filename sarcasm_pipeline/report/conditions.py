@@ -38,8 +38,8 @@ def inputs_of(results: Sequence[Result]) -> str:
         [what + f" (not {', '.join(without)})" * bool(without)] if len(without) < len(results) else []
         for what, without in extras.items()
     )
-    tuned = [bool(result.overrides.get("tune_blocks")) for result in results]
-    kind = "tuned" if all(tuned) else "frozen or, under tune_blocks, tuned" if any(tuned) else "frozen"
+    tuned = [result.tuned for result in results]
+    kind = "tuned" if all(tuned) else "frozen or tuned" if any(tuned) else "frozen"
     return f"{kind} {', '.join(encoders)}; {' and '.join([*text, *context, *images, *ocr])}"
 
 
@@ -125,8 +125,7 @@ def _features_of(result: Result) -> set[tuple[str, str]]:
     sides = {role: "image" if role.endswith("image") else "text" for role in result.encoders if role != View.OCR}
     features = {
         ("", "token features"): result.features == "tokens",
-        ("", "tuned blocks"): any("-tuned-" in name for name in result.encoders.values())
-        or result.overrides.get("tune_blocks"),
+        ("", "tuned blocks"): result.tuned,
         ("", "the words in pictures"): result.reads_ocr,
         ("text", "the context"): View.CONTEXT in result.encoders,
         ("image", "pictures"): View.PIXELS in result.image_source,

@@ -21,7 +21,7 @@ from sarcasm_pipeline.report.cards import Cards, Marked, card_of, thumbnails
 from sarcasm_pipeline.report.page import Part, Section, render
 from sarcasm_pipeline.report.summary import Sentence
 from sarcasm_pipeline.report.tables import Table
-from sarcasm_pipeline.report.tally import Example, Group, Tally
+from sarcasm_pipeline.report.tally import Example, Flagged, Group, Tally
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.locate import READY
 from sarcasm_pipeline.runs.seen import shared_validation
@@ -59,7 +59,8 @@ def feed_report(tally: Tally, scorer: Scorer, date_order: str | None = None) -> 
     groups = {column: tally.groups(column, _MOST_GROUPS) for column in tally.by}
     first = [(column, group) for column in tally.by[:1] for group in groups[column][0]]
     time = list(_over_time(tally, whole, first, date_order)) if "date" in tally.file.fields else []
-    opening = [*_counts_in_words(tally, whole, scorer), *_true_share_in_words(tally)]
+    by_labels = list(_true_share_in_words(tally))  # First, since that takes the labels in.
+    opening = [*_counts_in_words(tally, whole, scorer), *by_labels]
     opening += [Sentence(one, warning=True) for run in scorer.runs for one in chance_warnings(run.record())]
     opening += [part for part in time if isinstance(part, Sentence)]
     clearest = [examples.cards("The flagged posts with the highest probability", whole, tally.examples(_EXAMPLES))]
@@ -82,7 +83,10 @@ def _counts_in_words(tally: Tally, whole: Group, scorer: Scorer) -> Iterator[Sen
         f"Of {_posts(whole.read)} read, {_were(whole.flagged)} flagged as sarcastic{share}, and "
         f"{_were(whole.read - whole.scored)} left without a verdict."
     )
-    expected, rests_on = _expected_wrong(tally, whole, scorer) if whole.flagged else ("", "")
+    flagged = tally.flagged()
+    if flagged.labelled:
+        answer += f" Of the flagged, {flagged.labelled:,} have a label, by which {flagged.wrong:,} are wrong."
+    expected, rests_on = _expected_wrong(flagged, whole, scorer) if whole.flagged > flagged.labelled else ("", "")
     yield Sentence(rests_on, answer=f"{answer} {expected}".strip())
     if tally.unscored:
         reasons = in_a_line([f"{count:,} {reason}" for reason, count in tally.unscored.most_common()], 5)
@@ -90,35 +94,37 @@ def _counts_in_words(tally: Tally, whole: Group, scorer: Scorer) -> Iterator[Sen
         yield Sentence(f"Without a verdict, and in no share: {reasons}.{error}")
 
 
-def _expected_wrong(tally: Tally, whole: Group, scorer: Scorer) -> tuple[str, str]:
-    """How many of the flagged posts, and what that rests on. Validation posts that were picked stand for no feed."""
+def _expected_wrong(known: Flagged, whole: Group, scorer: Scorer) -> tuple[str, str]:
+    """Of the flagged posts without a label, and what that rests on. Picked validation posts stand for no feed."""
+    which = _unlabelled(whole, known.labelled)
     records, validation = [run.record() for run in scorer.runs], None
     with suppress(DamagedError):  # A model scores without that file.
         if not any(record.chosen for record in records):
             validation = shared_validation([run.seen() for run in scorer.runs])
     if validation and (flagged := decide(validation[1], scorer.threshold)).sum() >= _FEWEST_FLAGGED:
-        return _by_validation(validation[0], flagged, whole)
+        return _by_validation(validation[0], flagged, whole, known.labelled)
     if all(record.calibrated for record in records):
-        return f"Expect about {tally.expected_wrong():,.0f} of the flagged to be wrong.", (
+        return f"Expect about {known.expected_wrong:,.0f} of {which} to be wrong.", (
             "That rests on the model's own probabilities, which are fitted to the labels that it learnt from. It has "
             "too few fair validation posts to check them, so this is a rough figure."
         )
-    return "How many of the flagged are wrong is not known.", (
+    return f"How many of {which} are wrong is not known.", (
         "The model has too few fair validation posts, and its probabilities are not calibrated."
     )
 
 
-def _by_validation(labels: np.ndarray, flagged: np.ndarray, whole: Group) -> tuple[str, str]:
+def _by_validation(labels: np.ndarray, flagged: np.ndarray, whole: Group, labelled: int = 0) -> tuple[str, str]:
     """A precision holds only where sarcasm is as common as among the validation posts.
 
     So if fewer posts are flagged here, the model's rates of hits and of false alarms say how rare it is.
     """
     counts, random = outcomes(labels, flagged).sum(0), np.random.default_rng(0)
+    which = _unlabelled(whole, labelled)
     tn, fp, fn, tp = random.dirichlet(counts + 0.5, _DRAWS).T
     wrong, then = fp / (fp + tp), "Where sarcasm is rarer, or the posts are of another kind, more may be wrong."
     if whole.share.high < wilson_interval(flagged.sum(), len(flagged))[0]:
         if whole.share.value < (false_alarms := counts[1] / max(1, (labels == 0).sum())):
-            return "How many of the flagged are wrong is not known, and it may be most of them.", (
+            return f"How many of {which} are wrong is not known, and it may be most of them.", (
                 f"The model flags fewer of these posts than of its sincere validation posts "
                 f"({false_alarms:.1%}), so its rate of false alarms does not hold here."
             )
@@ -129,11 +135,15 @@ def _by_validation(labels: np.ndarray, flagged: np.ndarray, whole: Group) -> tup
         then = (
             "It flags fewer of these posts, so the figure takes sarcasm to be rarer here, and false alarms as common."
         )
-    low, middle, high = np.percentile(random.binomial(whole.flagged, wrong), [2.5, 50, 97.5])
-    return f"Expect about {middle:,.0f} of the flagged to be wrong (95% interval: {low:,.0f} to {high:,.0f}).", (
+    low, middle, high = np.percentile(random.binomial(whole.flagged - labelled, wrong), [2.5, 50, 97.5])
+    return f"Expect about {middle:,.0f} of {which} to be wrong (95% interval: {low:,.0f} to {high:,.0f}).", (
         f"That rests on the model's {len(labels):,} validation posts, of which {labels.mean():.0%} are sarcastic: "
         f"it flags {flagged.sum():,} of them, {counts[1]:,.0f} wrongly. {then}"
     )
+
+
+def _unlabelled(whole: Group, labelled: int) -> str:
+    return f"the other {whole.flagged - labelled:,}" if labelled else "the flagged"
 
 
 def _true_share_in_words(tally: Tally) -> Iterator[Sentence]:

@@ -20,7 +20,7 @@ METRIC_TITLES = {
     "average_precision": "AP",
     "auc": "AUC",
 }
-ONE_SEED = "With one seed, a difference may still be the luck of training. `--seeds 3` would show whether it is."
+ONE_SEED = "With one seed, a difference may still be the luck of training. For heads, `--seeds 3` shows whether it is."
 RULE = (
     f"A difference holds if each p is below {SIGNIFICANCE}, after Holm's correction for all the comparisons made on "
     "these posts. The p over posts (from the interval, a paired bootstrap) asks whether it would last on other posts, "

@@ -62,6 +62,14 @@ class Group(NamedTuple):
         return Share(share, *wilson_interval(share * posts, posts))
 
 
+class Flagged(NamedTuple):
+    """What is known of the flagged posts."""
+
+    labelled: int
+    wrong: int  # By those labels
+    expected_wrong: float  # Of the others, if their probabilities are honest
+
+
 class Example(NamedTuple):
     post: Post
     probability: float
@@ -129,9 +137,13 @@ class Tally:
     def whole(self) -> Group:
         return next(self._groups("''"), Group("", 0, 0, 0, 0))
 
-    def expected_wrong(self) -> float:
-        """Of the flagged posts, if their probabilities are honest."""
-        return self._one("SELECT total(1 - probability) FROM posts WHERE flagged")[0]
+    def flagged(self) -> Flagged:
+        """Call `labels` first. A label counts for every copy of its post."""
+        labelled, wrong, expected = self._one(
+            "SELECT count(known), total(known = 0), total((1 - probability) * (known IS NULL)) FROM posts LEFT JOIN "
+            "(SELECT copy, max(label) AS known FROM posts WHERE label >= 0 GROUP BY copy) USING (copy) WHERE flagged"
+        )
+        return Flagged(labelled, int(wrong), expected)
 
     def groups(self, column: str, most: int) -> tuple[list[Group], int, Group | None]:
         """Those of the `most` commonest values; and how many other values there are, with their posts together."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from sarcasm_pipeline.core.files import json_digest, list_digest, read_document, relative_path, write_document
 from sarcasm_pipeline.core.posts import NO_LABEL, Post
+from sarcasm_pipeline.core.streams import TUNED
 from sarcasm_pipeline.metrics.comparison import Difference
 from sarcasm_pipeline.runs.predictions import Predictions, read_predictions
 from sarcasm_pipeline.runs.upgrades import upgraded_results
@@ -67,6 +68,11 @@ class Result:
     reads_ocr: bool = False  # The words in pictures, on their own or as part of the text
     folds: int = 0  # Of a cross-validation
     made: str = ""  # When its study was stored
+
+    @property
+    def tuned(self) -> bool:
+        """Whether it has tuned an encoder's blocks, or reads an encoder that another run has tuned."""
+        return bool(self.overrides.get("tune_blocks")) or any(TUNED in name for name in self.encoders.values())
 
     def has(self, metric: str) -> bool:
         return all(run.metrics[metric] is not None for run in self.runs)

@@ -119,7 +119,8 @@ def one_verdict_warnings(name: str, flagged: Sequence[int], posts: int, split: s
             which = f" with {seeds} of its {len(flagged)} seeds" if len(flagged) > 1 else ""
             warnings.append(
                 f"{name} calls {amount} of the {posts:,} {split} posts sarcastic{which}, so its accuracy and F1 only "
-                "reflect the classes' shares. AUC shows whether it ranks them; if so, try --set rare_class=true."
+                "reflect the classes' shares. AUC shows whether it ranks them; if so, give `predict` another "
+                "--threshold, or train with --set rare_class=true."
             )
     return warnings
 

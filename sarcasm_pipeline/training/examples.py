@@ -128,6 +128,11 @@ class Examples:
 
 def require_labels(cache: Cache) -> None:
     if (posts := cache.dataset.posts) and all(post.label == NO_LABEL for post in posts):
+        if lost := cache.answers.lost:
+            raise InputError(
+                f"{lost:,} labels from `sarc label` fit none of the posts of {cache.path}, as those are read now. If "
+                "you named another --column for the text, name the right one again, and they count as before."
+            )
         raise InputError(
             f"None of the {len(posts):,} posts of {cache.path} has a label. Label some with "
             f"`sarc label --cache {cache.path}`. To score unlabelled posts with a run, use `sarc predict`."

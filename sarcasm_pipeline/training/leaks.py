@@ -64,7 +64,7 @@ def _overlap(runs: Sequence[Run], cache: Cache, posts: Sequence[Post], with_vali
     for run in runs:
         record, seen = run.record(), run.seen()
         if record.forgot_posts:
-            whose = run.path.resolve().name if record.packed else f"The start of {run.path.resolve().name}"
+            whose = run.path.resolve().name if record.packed else f"The model that {run.path} was adapted from"
             warnings.append(
                 f"{whose} keeps no record of its posts, so sarc cannot tell whether it learnt from these. "
                 "If they are from a dataset that its card names, these scores may be too high."

@@ -30,11 +30,12 @@ def test_slow_work_is_given_in_seconds_each(lines_of):
 
 def test_work_without_a_total_has_no_time_left(lines_of):
     assert lines_of([(20, 30_000)], None, "posts") == ["30,000  1,500.0 posts/s"]
+    assert lines_of([(40, 1), (0, 99), (40, 1)], None, "posts") == ["1", "101  2.5 posts/s"]
 
 
 def test_the_first_step_is_left_out_of_the_rate(lines_of):
     loading, working = lines_of([(200, 8), (16, 32)], 60_040, "texts")
-    assert loading == "8/60,040  25.0 s each  ? left"
+    assert loading == "8/60,040  ? left"
     assert working == "40/60,040  2.0 texts/s  8:20:00 left"
 
 

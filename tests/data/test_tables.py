@@ -149,6 +149,13 @@ def test_parquet_with_embedded_pictures(wrap):
     assert [data for _, data in picture_bytes([*first.pictures, *third.pictures])] == [b"first", b"third"]
 
 
+def test_a_reviews_text_is_known_and_a_vague_name_gets_both_guesses():
+    content = "Review ID,Review Text\nR1,lovely\n"
+    assert [post[1] for post in read(content)] == ["lovely"]
+    with pytest.raises(InputError, match="Did you mean 'Review ID' or 'Review Text'"):
+        read(content, columns={"text": "Review"})
+
+
 def test_a_folder_of_pictures_with_metadata():
     Path("memes").mkdir()
     Path("memes/metadata.jsonl").write_text('{"file_name": "1.png", "caption": "null", "label": "no"}')

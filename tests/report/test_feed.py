@@ -221,6 +221,14 @@ def test_the_answers_of_sarc_label_count_and_only_the_random_ones_estimate(repor
     )
     text = words(report(rows))
     assert "true share of sarcastic posts is 25.0%" in text and "70 of the 400 different posts are labelled" in text
+    assert "Of the flagged, 35 have a label, by which 0 are wrong." in text and "of the other 65 " in text
+
+
+def test_flagged_posts_that_have_a_label_are_counted_and_not_estimated(report):
+    rows = [*feed(7, 3, sarcastic=1)]
+    rows[0]["sarcastic"] = 0
+    text = words(report([*rows, {**rows[0], "text": f"RT @x: {rows[0]['text']}", "sarcastic": ""}]))
+    assert "Of the flagged, 8 have a label, by which 2 are wrong." in text and "Expect about" not in text
 
 
 def test_rows_are_not_kept_in_memory():

@@ -129,7 +129,7 @@ def test_what_a_start_has_learnt_is_neither_scored_nor_published(feed, cache_of,
     assert "Pack that model first" in refusal("pack", "--run", "run", "--out", "packed")
     sarc("pack", "--run", voting, "--out", "packed")
     warnings = evaluate(train(CACHE, start="packed", out="mine"), CACHE)["warnings"]
-    assert "The start of mine keeps no record" in " ".join(warnings)
+    assert "The model that mine was adapted from keeps no record" in " ".join(warnings)
     assert "one --cache" in refusal("train", "--cache", CACHE, "--cache", start.parent / "posts.h5", "--from", start)
 
 

@@ -6,7 +6,7 @@ import shlex
 import click
 import pytest
 
-from sarcasm_pipeline.cli.reading import reading_flags
+from sarcasm_pipeline.cli.data_flags import reading_flags
 from sarcasm_pipeline.data.tables import read_table
 from tests.support import BENCHMARKS, ROOT
 

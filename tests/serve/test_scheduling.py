@@ -6,6 +6,7 @@ import threading
 from PIL import Image
 
 from sarcasm_pipeline import Detector
+from sarcasm_pipeline.data import pictures
 from sarcasm_pipeline.data.memory import post_from
 from sarcasm_pipeline.encoders.inputs import TextInputs
 from sarcasm_pipeline.inference import ensemble
@@ -16,7 +17,7 @@ from tests.support import encoded
 def test_a_plain_request_passes_explanations_and_large_pictures_which_go_one_at_a_time(demo_run, monkeypatch):
     scheduler = Scheduler(ensemble.Ensemble(ensemble.EnsembleOptions([demo_run])))
     large, small = (encoded(Image.new("RGB", (side, side)), "JPEG") for side in (4100, 8))
-    decode, released, decoding, most = ensemble.decode_picture, threading.Event(), [], []
+    decode, released, decoding, most = pictures.decode_picture, threading.Event(), [], []
 
     def held(data):
         decoding.append(data)
@@ -38,7 +39,7 @@ def test_a_plain_request_passes_explanations_and_large_pictures_which_go_one_at_
         assert all("probability" in answer for answer in await asyncio.gather(*slow))
         assert finished[-1] is slow[1]
 
-    monkeypatch.setattr(ensemble, "decode_picture", held)
+    monkeypatch.setattr(pictures, "decode_picture", held)
     asyncio.run(clients())
     assert max(most) == 1
 

@@ -16,7 +16,7 @@ from playwright.sync_api import sync_playwright
 from benchmarks.harness import Options
 from sarcasm_pipeline import train
 from sarcasm_pipeline.core.posts import SPLITS, Dataset, Post
-from sarcasm_pipeline.store.features import import_stream
+from sarcasm_pipeline.extraction.imported import import_stream
 from sarcasm_pipeline.store.index import Cache, read_cache, write_cache
 from tests import tiny
 

@@ -16,7 +16,8 @@ from sarcasm_pipeline.encoders.encoder import LiveEncoders, Prepared
 from sarcasm_pipeline.encoders.engine import Compute
 from sarcasm_pipeline.heads.model import load_model, score_vectors
 from sarcasm_pipeline.heads.registry import HeadKind
-from sarcasm_pipeline.inference.ensemble import EnsembleOptions, as_in_use
+from sarcasm_pipeline.inference.cached import as_in_use
+from sarcasm_pipeline.inference.ensemble import EnsembleOptions
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.record import Input
 from sarcasm_pipeline.store.features import StreamReader

@@ -154,7 +154,7 @@ def export(cache: Path, stream: str, out: Path) -> Reply:
 @click.option("--from", "features", required=True, type=options.PATH, help="X.npy, with its rows' ids in X.ids.npy.")
 def import_features(cache: Path, stream: str, features: Path) -> Reply:
     """Add features from any model, in the form that `export` writes."""
-    from sarcasm_pipeline.store.features import import_stream
+    from sarcasm_pipeline.extraction.imported import import_stream
     from sarcasm_pipeline.store.index import read_cache
 
     done = import_stream(read_cache(cache), stream, features)

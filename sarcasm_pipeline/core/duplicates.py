@@ -276,14 +276,13 @@ class Overlap(NamedTuple):
     texts: np.ndarray
 
 
-def overlap(
-    posts: Sequence[Post], theirs: np.ndarray, text: View = View.TEXT, only_marked: Container[int] = ()
-) -> Overlap:
+def overlap(posts: Sequence[Post], theirs: np.ndarray, text: View = View.TEXT, marks: Container[int] = ()) -> Overlap:
     """`theirs` are the `content_marks` of other posts, whose texts were written as in the view `text`.
 
-    Of yet others only the `mark` is known. Without a text that is only an id, which may be the number of a row.
+    A post with the id and text of one of them, by their `marks`, is its relative, though its other parts have changed.
+    Without a text a mark is only an id, which may be the number of a row.
     """
-    marked = np.array([bool(only_marked and post.words() and post.mark() in only_marked) for post in posts], np.bool_)
+    marked = np.array([bool(post.words()) and post.mark() in marks for post in posts], np.bool_)
     rows, own = _content_marks(posts, text)
     ties = (both := np.vstack([own, theirs]))[:, _PLAIN_TEXT:].copy()
     both[:, _LOOK] = _look(both)
@@ -297,7 +296,8 @@ def overlap(
     family = _components(_ties(ties, np.unique(_joined(both, wholes[1]), return_inverse=True)[1]), len(both))
     relatives = copies | np.isin(family[: len(rows)], family[len(rows) :])
     texts = _among(ours, theirs, [_TEXT]) | _among(ours, theirs, [_PLAIN_TEXT])
-    return Overlap(*(marked | (np.bincount(rows, found, len(posts)) > 0) for found in (copies, relatives, texts)))
+    copies, relatives, texts = (np.bincount(rows, found, len(posts)) > 0 for found in (copies, relatives, texts))
+    return Overlap(copies, relatives | marked, texts | marked)
 
 
 def _among(ours: np.ndarray, theirs: np.ndarray, columns: list[int]) -> np.ndarray:

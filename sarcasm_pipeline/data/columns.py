@@ -19,7 +19,7 @@ FIELDS = {
     "id": ("post_id tweet_id status_id uid", _IMAGE_ID, "id_str"),
     "text": (
         "tweet caption post content message body sentence full_text tweet_text",
-        "review_text review_body comment_text post_text",
+        "review_text review_body",
     ),
     "image": (
         "picture photo img file_name filename image_path img_path image_file image_name",

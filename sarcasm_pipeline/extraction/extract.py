@@ -1,4 +1,4 @@
-"""Bring a cache up to date with its posts and its encoders, or add streams to it. Nothing else encodes into one."""
+"""Bring a cache up to date with its posts and its encoders, or add streams to it."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -11,6 +11,7 @@ import torch
 
 from sarcasm_pipeline.core.benchmarks import BENCHMARKS, convention_of
 from sarcasm_pipeline.core.errors import DamagedError, InputError, SarcError
+from sarcasm_pipeline.core.files import json_digest
 from sarcasm_pipeline.core.posts import UNLABELLED, Dataset, Post
 from sarcasm_pipeline.core.progress import note, progress
 from sarcasm_pipeline.core.streams import Stream
@@ -29,7 +30,7 @@ from sarcasm_pipeline.extraction.pictures import Pictures, is_unread, with_pictu
 from sarcasm_pipeline.extraction.source import check_same_source, is_benchmarks, with_earlier_ocr
 from sarcasm_pipeline.extraction.streams import merge_streams, offered_views, pooled_streams, with_states
 from sarcasm_pipeline.store.index import Cache, Placement, Reading, Source, extend_index, read_cache, replace_index
-from sarcasm_pipeline.store.shards import write_shard
+from sarcasm_pipeline.store.shards import key_array, write_shard
 from sarcasm_pipeline.store.upkeep import ShardSets, leased_shard_sets
 from sarcasm_pipeline.workers.executor import Executor
 
@@ -142,15 +143,17 @@ def add_streams(
     return replace(extended, streams=kept | dict(zip(missing, extended.streams.values(), strict=True)))
 
 
-def add_outputs(cache: Cache, stream: Stream, outputs: Callable[[np.ndarray], Iterable[float]]) -> Cache:
+def add_outputs(cache: Cache, stream: Stream, outputs: Callable[[np.ndarray], Iterable[float]], by_id: bool) -> Cache:
     """The cache with a stream whose encoder is a finished run, which gives a number for each post.
 
-    `outputs` is given the rows of the posts that no shard has yet.
+    `outputs` is given the rows of the posts that no shard has yet. Posts of the same content share their number,
+    unless it goes `by_id`, as where the run reads imported features.
     """
     if stream in cache.streams:
         return cache
     _announce(cache, [stream.name])
-    keys = keyed_streams(cache.dataset.posts, [stream])[0].keys
+    keyed = ((post.id, post.key(stream.view)) for post in cache.dataset.posts)
+    keys = key_array(json_digest([id, key]) if by_id else key for id, key in keyed)
     with leased_shard_sets(cache.path.parent) as shard_sets:
         shard_set, (_, first) = shard_sets(stream.fingerprint), np.unique(keys, return_index=True)
         rows = np.sort(first[shard_set.lacks(keys[first])])

@@ -8,7 +8,7 @@ On a CPU, encoders and heads are compiled graphs. Once those are kept, nothing h
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import compress, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -37,13 +37,11 @@ from sarcasm_pipeline.inference.whole_posts import (
     MOST_CHARACTERS,
     Score,
     clash_probability,
-    may_be_split,
     own_mark,
     passages_of,
     pooled,
     scene_post,
 )
-from sarcasm_pipeline.metrics import THRESHOLD
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.locate import READY
 from sarcasm_pipeline.runs.record import RunRecord
@@ -216,10 +214,10 @@ class Ensemble:
         if not self._whole_posts:
             notes += self.encoders.notes(prepared)
             return PreparedPost([{None: prepared}], notes, post.ocr, scene=scene, whole=whole)
-        texts = [clean(post.words(view)) for view in (View.TEXT, View.OCR)]
+        texts = _texts(post)
         # A long text may not drown the other one, and a picture's stray words may not drown a caption.
         readings: list[Passages]
-        if _cut_short(prepared) or sum(len(text.split()) for text in texts) >= LONG_FROM:
+        if _is_long(texts, prepared):
             readings = [self._passages(text, prepared) for text in texts if text] or [{None: prepared}]
         else:
             readings = [{None: prepared}, *([self._passages(texts[0], prepared)] if all(texts) else [])]
@@ -228,6 +226,14 @@ class Ensemble:
         mark = self._options.heeds_marks and own_mark(texts[0])
         notes += [f"marked as sarcastic by its author: {shortened(mark, 40)}"] if mark else []
         return PreparedPost(readings, notes, post.ocr, bool(mark), scene, whole)
+
+    def reads_in_parts(self, post: Post) -> bool:
+        """Whether `prepare` gives it another reading than that of the whole post."""
+        return self._whole_posts and (all(texts := _texts(post)) or _is_long(texts, self._text_inputs(post)))
+
+    def _text_inputs(self, post: Post) -> Prepared:
+        each = (self.encoders.prepare(view, self.words(post, view)) for view in self.views if view.field == "text")
+        return {slot: of for prepared in each for slot, of in prepared.items()}
 
     def _passages(self, text: str, whole: Prepared) -> Passages:
         """One, if the text is short. Each takes the place of the text in the `whole` post."""
@@ -239,9 +245,7 @@ class Ensemble:
 
     def _fitted(self, passage: str) -> Iterator[tuple[str, Prepared]]:
         """In halves, where emoji or rare words make it too long for the encoder."""
-        post, words = Post(text=passage), passage.split()
-        each = (self.encoders.prepare(view, self.words(post, view)) for view in self.views if view.field == "text")
-        inputs = {slot: of for prepared in each for slot, of in prepared.items()}
+        inputs, words = self._text_inputs(Post(text=passage)), passage.split()
         if len(words) == 1 or not _cut_short(inputs):
             yield passage, inputs
         else:
@@ -340,36 +344,6 @@ class Ensemble:
             )
 
 
-def as_in_use(
-    options: EnsembleOptions, posts: Sequence[Post], cached: np.ndarray, strict: bool = False
-) -> Iterator[float]:
-    """Each post's probability: the `cached` one, unless the runs read more of the post than a cache holds.
-
-    That is only the start of a text, and no clash. Authors' marks do not count, since labels often come from them.
-    A post that cannot be read again keeps its `cached` probability or, if `strict`, is an error.
-    """
-    records = [Run(run).record() for run in options.runs]
-    whole_posts = any(one.whole_posts for one in records)
-    scenes = options.beyond_cache and any(one.has_scene for one in records)
-    anew = [(whole_posts and may_be_split(post)) or (scenes and bool(post.picture_key)) for post in posts]
-    predictions: Iterator[tuple[Post, Prediction | str]] = iter(())
-    if any(anew):
-        ensemble = Ensemble(replace(options, threshold=THRESHOLD, heeds_marks=False))
-
-        def read(post: Post) -> Post:
-            """Unless the runs look at its pictures, the cache has their words already."""
-            return post if post.picture_key and ensemble.sees_scene else replace(post, pictures=())
-
-        batches = chunks(compress(posts, anew), _READINGS_AT_ONCE)  # Such posts are slow, and progress must show.
-        predictions = (one for some in batches for one in ensemble.predict_each(read, some, pictures=scenes))
-    for probability, reads_more in zip(cached.tolist(), anew, strict=True):
-        post, prediction = next(predictions) if reads_more else (None, None)
-        if strict and post and isinstance(prediction, str):
-            raise InputError(f"The post {post.id} is long, and must be read again. {prediction}")
-        new = prediction["probability"] if isinstance(prediction, dict) else None
-        yield probability if new is None else new
-
-
 def _by_inputs(prepared: Iterable[tuple[Item, PreparedPost | str]]) -> Iterator[list[tuple[Item, PreparedPost | str]]]:
     """In batches of about equal work: a long post counts once for each of its passages."""
     batch, inputs = [], 0
@@ -387,6 +361,14 @@ def _extra_keys(records: Sequence[RunRecord]) -> list[str]:
     """`ocr` has the words in a post's pictures, and `passage` the part of a long text that scored highest."""
     reads_ocr, whole_posts = any(one.reads_ocr for one in records), all(one.whole_posts for one in records)
     return ["ocr"] * reads_ocr + ["passage"] * whole_posts
+
+
+def _texts(post: Post) -> list[str]:
+    return [clean(post.words(view)) for view in (View.TEXT, View.OCR)]
+
+
+def _is_long(texts: Sequence[str], prepared: Prepared) -> bool:
+    return _cut_short(prepared) or sum(len(text.split()) for text in texts) >= LONG_FROM
 
 
 def _cut_short(prepared: Prepared) -> bool:

@@ -18,7 +18,6 @@ from sarcasm_pipeline.metrics import log_odds
 LONG_FROM = 40  # Words. A text with fewer is read in one piece.
 MOST_CHARACTERS = 20_000
 _FEWEST_WORDS, _MOST_WORDS = 7, 45
-_SHORT = 200  # Letters. About four make a token, as may each further byte of an emoji.
 _SENTENCE_END = regex.compile(r"(?<=[.!?][\"')]*)(?<!\b(?:Mrs?|Ms|Dr|St|vs|e\.g|i\.e|[A-Z])\.) (?!\p{Ll}*\.\.)")
 
 # A post that carries one is sarcastic unless it only speaks of the mark. This is a choice, not a measurement.
@@ -48,13 +47,6 @@ class Score(NamedTuple):
         """
         moved = log_odds(self.probabilities) + self.trusts * (log_odds(of_passages) - log_odds(self.uncorrected))
         return float(np.mean(1 / (1 + np.exp(-moved))))
-
-
-def may_be_split(post: Post) -> bool:
-    """Whether it has two texts, or one that may be too long to be read in one piece."""
-    texts = [text for text in (post.text, post.ocr) if text.strip()]
-    sizes = (len(text) + 4 * (len(text.encode(errors="replace")) - len(text)) for text in texts)
-    return bool(texts[1:]) or any(len(text.split()) >= LONG_FROM for text in texts) or max(sizes, default=0) > _SHORT
 
 
 def passages_of(text: str) -> list[str]:

@@ -1,6 +1,7 @@
 """Stored results, from which every table and plot is derived."""
 
 import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
@@ -17,6 +18,7 @@ from sarcasm_pipeline.runs.predictions import Predictions, read_predictions
 from sarcasm_pipeline.runs.upgrades import upgraded_results
 
 VERSION = 3
+_TUNED_NAME = re.compile(rf"{TUNED}[0-9a-f]{{6}}\b")
 _POST_PARTS = ("picture_key", "tags", "ocr", "context", "group")
 
 Digests = dict[str, str]  # Of each part of a cache's posts, or of a run's weights
@@ -72,7 +74,7 @@ class Result:
     @property
     def tuned(self) -> bool:
         """Whether it has tuned an encoder's blocks, or reads an encoder that another run has tuned."""
-        return bool(self.overrides.get("tune_blocks")) or any(TUNED in name for name in self.encoders.values())
+        return bool(self.overrides.get("tune_blocks")) or any(map(_TUNED_NAME.search, self.encoders.values()))
 
     def has(self, metric: str) -> bool:
         return all(run.metrics[metric] is not None for run in self.runs)

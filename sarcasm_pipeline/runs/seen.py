@@ -38,10 +38,8 @@ class Seen:
 
     def overlap(self, posts: Sequence[Post], text: View = View.TEXT, with_valid: bool = True) -> Overlap:
         """Of `posts` with the run's training and validation posts, whose texts were written as in the view `text`."""
-        marks = np.intersect1d(np.concatenate([self.train, *[self.valid] * with_valid]), self.incomplete)
-        return overlap(
-            posts, np.vstack([self.train_content, *[self.valid_content] * with_valid]), text, set(marks.tolist())
-        )
+        marks = {*self.train.tolist(), *self.valid.tolist() * with_valid}
+        return overlap(posts, np.vstack([self.train_content, *[self.valid_content] * with_valid]), text, marks)
 
 
 def shared_validation(runs: Sequence[Seen]) -> tuple[np.ndarray, np.ndarray] | None:

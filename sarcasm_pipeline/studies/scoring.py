@@ -20,7 +20,8 @@ from sarcasm_pipeline.encoders.engine import Compute
 from sarcasm_pipeline.extraction.extract import add_streams
 from sarcasm_pipeline.heads.model import load_model
 from sarcasm_pipeline.heads.registry import HeadKind, named_heads
-from sarcasm_pipeline.inference.ensemble import EnsembleOptions, as_in_use
+from sarcasm_pipeline.inference.cached import as_in_use
+from sarcasm_pipeline.inference.ensemble import EnsembleOptions
 from sarcasm_pipeline.metrics import decide, measure
 from sarcasm_pipeline.metrics.intervals import few_posts_warnings, intervals
 from sarcasm_pipeline.runs.comparison import compare_results
@@ -246,7 +247,8 @@ def new_result(
 ) -> Result:
     posts = [cache.dataset.posts[row] for row in scored.rows]
     # A run that has moved validation posts into training still compares with one that has not.
-    counts = record.counts if record.from_scratch else {name: cache.dataset.counts()[name] for name in record.counts}
+    moved = not record.from_scratch and record.dataset == cache.dataset.name
+    counts = {name: cache.dataset.counts()[name] for name in record.counts} if moved else record.counts
     return Result(
         protocol=protocol_name(record.dataset, cache.dataset.name),
         head=record.head,

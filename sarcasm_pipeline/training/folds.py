@@ -36,7 +36,8 @@ class Fold:
 
     def plan(self, recipe: Recipe, cache: Cache) -> Plan:
         """What `sarc train` would do if the cache had these splits."""
-        splits = {row: split for split, rows in vars(self).items() for row in rows.tolist()}
+        splits = dict.fromkeys(cache.dataset.rows("test"), "test")  # Those that it lacks are no part of the feed.
+        splits |= {row: split for split, rows in vars(self).items() for row in rows.tolist()}
         posts = [replace(post, split=splits.get(row, UNLABELLED)) for row, post in enumerate(cache.dataset.posts)]
         return recipe.plan(replace(cache, dataset=replace(cache.dataset, posts=posts)))
 

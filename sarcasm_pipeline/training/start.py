@@ -32,7 +32,8 @@ from sarcasm_pipeline.heads.baselines import Correction
 from sarcasm_pipeline.heads.model import Model, load_model
 from sarcasm_pipeline.heads.registry import HeadKind
 from sarcasm_pipeline.heads.settings import Settings
-from sarcasm_pipeline.inference.ensemble import EnsembleOptions, as_in_use
+from sarcasm_pipeline.inference.cached import as_in_use
+from sarcasm_pipeline.inference.ensemble import EnsembleOptions
 from sarcasm_pipeline.metrics import log_odds, matching_threshold, measure
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.locate import READY
@@ -120,7 +121,8 @@ class Start(Recipe):
             has_scene=own.has_scene,
         )
         if own.whole_posts:  # Its output then does not follow from the cached features alone.
-            record = replace(record, posts_digest=json_digest([record.posts_digest, LOG_ODDS]))
+            output = self.output(cache).stream.fingerprint
+            record = replace(record, posts_digest=json_digest([record.posts_digest, output.digest]))
         return _CorrectionPlan(self.head, cache, settings, record, self)
 
     def to_json(self, runs: Path) -> dict[str, Any]:
@@ -160,7 +162,8 @@ class Start(Recipe):
             in_use = as_in_use(options, [posts[row] for row in rows], cached, strict=True)
             return (float(log_odds(one)) for one in in_use)
 
-        return add_outputs(cache, self.output(cache).stream, outputs)
+        by_id = any(one.stream.fingerprint.imported for one in inputs)  # Another program may have read anything.
+        return add_outputs(cache, self.output(cache).stream, outputs, by_id)
 
     def model(self, inputs: Sequence[Input], device: torch.device) -> Model:
         """As yet without a correction."""

@@ -97,10 +97,13 @@ def test_posts_with_nothing_but_a_link_or_nothing_at_all_are_different():
     assert families([]) == []
 
 
-def test_the_same_row_number_and_reply_make_no_copy():
+def test_the_same_id_and_text_make_a_relative_and_no_copy():
     seen = Seen.of([Post("7", "lol", context="my cat died")], [], np.empty(0))
     new = [Post("7", "lol", context="what a match"), Post("8", "lol", context="my cat died")]
     assert seen.overlap(new).copies.tolist() == [False, True]
+    stock = [Post(str(number), "yeah right", context=f"thread {number}") for number in range(5)]
+    grown = [Post("3", "yeah right", context="thread 3\nmore"), Post("9", "yeah right", context="another")]
+    assert Seen.of(stock, [], np.empty(0)).overlap(grown).relatives.tolist() == [True, False]
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,9 @@ from benchmarks.ready.corpora import without_marks
 from sarcasm_pipeline import Detector, extract, train
 from sarcasm_pipeline.audit.probe import Probe
 from sarcasm_pipeline.core.posts import Post
-from sarcasm_pipeline.inference.whole_posts import may_be_split, own_mark, passages_of, pooled
+from sarcasm_pipeline.inference.cached import as_in_use
+from sarcasm_pipeline.inference.ensemble import EnsembleOptions
+from sarcasm_pipeline.inference.whole_posts import own_mark, passages_of, pooled
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.predictions import read_predictions
 from sarcasm_pipeline.store.index import read_cache
@@ -72,9 +74,10 @@ def test_a_correction_is_fitted_on_long_posts_as_they_are_scored_in_use(run, ber
     assert together == pytest.approx((Detector.from_pretrained(run).predict_proba(rows) + in_use) / 2, abs=1e-4)
 
 
-def test_emoji_make_a_text_long_by_their_bytes():
-    assert may_be_split(Post(text=" ".join(map(chr, range(0x1F600, 0x1F61E)))))
-    assert not may_be_split(Post(text="What a lovely day for a walk 🙂"))
+def test_a_cached_post_of_few_words_and_many_tokens_is_scored_as_in_use(run):
+    posts = [Post(text="such,a,lovely,view,day,walk " * 8), Post(text=SINCERE)]
+    dense, short = as_in_use(EnsembleOptions([run]), posts, np.array([-1.0, -1.0]))
+    assert (dense, short) == (pytest.approx(Detector.from_pretrained(run).predict_proba([posts[0].text])[0]), -1)
 
 
 def test_only_a_text_past_the_limit_is_cut(run):

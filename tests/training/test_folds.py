@@ -1,5 +1,6 @@
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import torch
 from sarcasm_pipeline import InputError
 from sarcasm_pipeline.core.posts import CHOSEN, Dataset, Post
 from sarcasm_pipeline.store.index import Cache, read_cache
+from sarcasm_pipeline.training.examples import feed_rows
 from sarcasm_pipeline.training.folds import make_folds, out_of_fold
 from sarcasm_pipeline.training.recipe import Choices
 
@@ -15,6 +17,13 @@ from sarcasm_pipeline.training.recipe import Choices
 def cache_of(texts, labels):
     posts = [Post(str(n), text, label, "train") for n, (text, label) in enumerate(zip(texts, labels, strict=True))]
     return Cache(Path("posts.h5"), Dataset("posts", posts), {})
+
+
+def test_the_test_posts_are_no_part_of_a_folds_feed():
+    cache = cache_of([f"post {number}" for number in range(60)], [0, 1] * 30)
+    posts = [replace(post, split="test") if int(post.id) >= 48 else post for post in cache.dataset.posts]
+    cache, planner = replace(cache, dataset=Dataset("posts", posts)), SimpleNamespace(plan=feed_rows)
+    assert all(fold.plan(planner, cache).max() < 48 for fold in make_folds(cache, 3, np.arange(48)))
 
 
 def test_each_labelled_post_is_tested_once_and_copies_stay_together():

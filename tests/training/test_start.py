@@ -193,6 +193,19 @@ def test_a_starts_output_outlasts_extraction_and_new_posts_get_theirs(thread_run
         assert len(output) == count and output.std() > 0
 
 
+def test_posts_of_one_text_keep_their_own_imported_features_in_a_starts_output(bert):
+    rows = [{"text": "such a view", "label": n % 2, "split": ("train", "valid")[n // 8]} for n in range(12)]
+    rows = [{**row, "text": f"{row['text']} {'day ' * (n // 2)}"} for n, row in enumerate(rows)]
+    (cache,) = extract(rows, bert)
+    np.save("x.npy", [[row["label"], 1.0] for row in rows])
+    np.save("x.ids.npy", [post.id for post in read_cache(cache).dataset.posts])
+    sarc("cache", "import", "--cache", cache, "--stream", "other:text", "--from", "x.npy")
+    first = train(cache, "text-only", roles={"text": "other"}, settings={"epochs": 2})
+    train(cache, start=first)
+    (output,) = (values for name, values in features(cache).items() if name.endswith(":post"))
+    assert len(set(output[::2, 0])) == len(set(output[1::2, 0])) == 1 and output[0] != output[1]
+
+
 def test_a_start_that_reads_context_serves_posts_without_any(thread_run, posts, bert, resnet):
     extract(posts, [bert, resnet])
     assert scored(train(CACHE, start=thread_run)).probabilities.std() > 0

@@ -204,6 +204,10 @@ class LiveEncoders:
                 prepared.setdefault(slot, []).append(of.prepare(picture))
         return prepared
 
+    def cuts_short(self, stream: Stream, post: Prepared) -> bool:
+        """Whether the post's text is past the token limit of that stream's encoder."""
+        return any(isinstance(one, Tokens) and one.truncated for one in post.get(self._slots[stream], ()))
+
     def notes(self, post: Prepared) -> list[str]:
         """What the encoders could not read of a post's words."""
         notes = []

@@ -14,7 +14,6 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from sarcasm_pipeline.core.cleaning import clean
 from sarcasm_pipeline.core.device import choose_device, gpu_memory_explained
 from sarcasm_pipeline.core.errors import InputError, SarcError
 from sarcasm_pipeline.core.language import is_foreign
@@ -27,7 +26,6 @@ from sarcasm_pipeline.data.pictures import MAX_PICTURES, BadPicture, decoded
 from sarcasm_pipeline.data.rows import MAX_CHARACTERS
 from sarcasm_pipeline.encoders.encoder import LiveEncoders, Prepared, Slot
 from sarcasm_pipeline.encoders.engine import Arrays, Compute
-from sarcasm_pipeline.encoders.inputs import Tokens
 from sarcasm_pipeline.extraction.pictures import PictureWords
 from sarcasm_pipeline.inference.head import RunHead
 from sarcasm_pipeline.inference.whole_posts import (
@@ -37,10 +35,12 @@ from sarcasm_pipeline.inference.whole_posts import (
     MOST_CHARACTERS,
     Score,
     clash_probability,
+    is_long,
     own_mark,
     passages_of,
     pooled,
     scene_post,
+    texts_of,
 )
 from sarcasm_pipeline.runs.folder import Run
 from sarcasm_pipeline.runs.locate import READY
@@ -148,6 +148,7 @@ class Ensemble:
         compute = compute.for_ready_model(device) if self.is_ready_model else compute
         self.heads = [RunHead(run, head, device, compute) for run, head in zip(runs, named, strict=True)]
         streams = list(dict.fromkeys(one.stream for record in self.records for one in record.served_inputs))
+        self._first = streams[0]  # Of a run that reads passages, or of the one that it corrects
         self.views = [view for view in View if any(stream.view == view for stream in streams)]
         tunings = {digest: path for run in runs for digest, path in run.tunings().items()}
         self.encoders = LiveEncoders(streams, compute, options.encoders, tunings)
@@ -214,10 +215,10 @@ class Ensemble:
         if not self._whole_posts:
             notes += self.encoders.notes(prepared)
             return PreparedPost([{None: prepared}], notes, post.ocr, scene=scene, whole=whole)
-        texts = _texts(post)
+        texts = texts_of(post)
         # A long text may not drown the other one, and a picture's stray words may not drown a caption.
         readings: list[Passages]
-        if _is_long(texts, prepared):
+        if is_long(texts) or self.encoders.cuts_short(self._first, prepared):
             readings = [self._passages(text, prepared) for text in texts if text] or [{None: prepared}]
         else:
             readings = [{None: prepared}, *([self._passages(texts[0], prepared)] if all(texts) else [])]
@@ -226,14 +227,6 @@ class Ensemble:
         mark = self._options.heeds_marks and own_mark(texts[0])
         notes += [f"marked as sarcastic by its author: {shortened(mark, 40)}"] if mark else []
         return PreparedPost(readings, notes, post.ocr, bool(mark), scene, whole)
-
-    def reads_in_parts(self, post: Post) -> bool:
-        """Whether `prepare` gives it another reading than that of the whole post."""
-        return self._whole_posts and (all(texts := _texts(post)) or _is_long(texts, self._text_inputs(post)))
-
-    def _text_inputs(self, post: Post) -> Prepared:
-        each = (self.encoders.prepare(view, self.words(post, view)) for view in self.views if view.field == "text")
-        return {slot: of for prepared in each for slot, of in prepared.items()}
 
     def _passages(self, text: str, whole: Prepared) -> Passages:
         """One, if the text is short. Each takes the place of the text in the `whole` post."""
@@ -245,8 +238,10 @@ class Ensemble:
 
     def _fitted(self, passage: str) -> Iterator[tuple[str, Prepared]]:
         """In halves, where emoji or rare words make it too long for the encoder."""
-        inputs, words = self._text_inputs(Post(text=passage)), passage.split()
-        if len(words) == 1 or not _cut_short(inputs):
+        post, words = Post(text=passage), passage.split()
+        each = (self.encoders.prepare(view, self.words(post, view)) for view in self.views if view.field == "text")
+        inputs = {slot: of for prepared in each for slot, of in prepared.items()}
+        if len(words) == 1 or not self.encoders.cuts_short(self._first, inputs):
             yield passage, inputs
         else:
             for half in (words[: len(words) // 2], words[len(words) // 2 :]):
@@ -361,19 +356,6 @@ def _extra_keys(records: Sequence[RunRecord]) -> list[str]:
     """`ocr` has the words in a post's pictures, and `passage` the part of a long text that scored highest."""
     reads_ocr, whole_posts = any(one.reads_ocr for one in records), all(one.whole_posts for one in records)
     return ["ocr"] * reads_ocr + ["passage"] * whole_posts
-
-
-def _texts(post: Post) -> list[str]:
-    return [clean(post.words(view)) for view in (View.TEXT, View.OCR)]
-
-
-def _is_long(texts: Sequence[str], prepared: Prepared) -> bool:
-    return _cut_short(prepared) or sum(len(text.split()) for text in texts) >= LONG_FROM
-
-
-def _cut_short(prepared: Prepared) -> bool:
-    texts = (one for (_, view), inputs in prepared.items() if view.field == "text" for one in inputs)
-    return any(isinstance(one, Tokens) and one.truncated for one in texts)
 
 
 def _cleans(stream: Stream) -> bool:

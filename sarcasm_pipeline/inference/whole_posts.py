@@ -12,7 +12,9 @@ from typing import NamedTuple
 import numpy as np
 import regex
 
+from sarcasm_pipeline.core.cleaning import clean
 from sarcasm_pipeline.core.posts import Post
+from sarcasm_pipeline.core.views import View
 from sarcasm_pipeline.metrics import log_odds
 
 LONG_FROM = 40  # Words. A text with fewer is read in one piece.
@@ -47,6 +49,16 @@ class Score(NamedTuple):
         """
         moved = log_odds(self.probabilities) + self.trusts * (log_odds(of_passages) - log_odds(self.uncorrected))
         return float(np.mean(1 / (1 + np.exp(-moved))))
+
+
+def texts_of(post: Post) -> list[str]:
+    """Its text and the words in its pictures, cleaned."""
+    return [clean(post.words(view)) for view in (View.TEXT, View.OCR)]
+
+
+def is_long(texts: Sequence[str]) -> bool:
+    """By their words. So is a post that is past its encoder's token limit."""
+    return sum(len(text.split()) for text in texts) >= LONG_FROM
 
 
 def passages_of(text: str) -> list[str]:

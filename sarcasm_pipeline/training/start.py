@@ -111,16 +111,17 @@ class Start(Recipe):
         check_splits(cache, self.needs_both_classes)
         (settings, inputs), own = self.resolve(cache), self.record
         cache = without_leaks(self._with_fair_validation(cache))
+        in_use = self._in_use(cache)
         weights, count = self.run.outcome().weights_sha256, len(own.served_inputs)
         english = own.language == "en" and not mostly_foreign([post.text or post.ocr for post in cache.dataset.posts])
         record = replace(
             self._record(cache, settings, inputs, threshold_from_feed=True),
             start=StartRecord(self.name, weights, own.head, own.settings, count, own.start, own.forgot_posts),
             language="en" if english else None,
-            whole_posts=own.whole_posts,
-            has_scene=own.has_scene,
+            whole_posts=own.whole_posts and in_use,
+            has_scene=own.has_scene and in_use,
         )
-        if own.whole_posts:  # Its output then does not follow from the cached features alone.
+        if record.whole_posts:  # Its output then does not follow from the cached features alone.
             output = self.output(cache).stream.fingerprint
             record = replace(record, posts_digest=json_digest([record.posts_digest, output.digest]))
         return _CorrectionPlan(self.head, cache, settings, record, self)
@@ -147,7 +148,7 @@ class Start(Recipe):
         """Its log-odds of these posts, as it scores them in use. They follow from its weights and its inputs."""
         streams, weights = [one.stream for one in self.own_inputs(cache)], self.run.outcome().weights_sha256
         read = [(one.view, one.fingerprint.portable().digest) for one in streams]
-        revision = json_digest([read, self.record.whole_posts, imported_places(cache, streams)])
+        revision = json_digest([read, self.record.whole_posts and self._in_use(cache), imported_places(cache, streams)])
         spec = Spec("a run", revision, "run", "as in use", LOG_ODDS, "fp32", tuned=weights)
         return Input(START, Stream(f"{self.name}-{LOG_ODDS}-{spec.digest[:6]}", self.name, View.POST, spec), 1)
 
@@ -159,8 +160,8 @@ class Start(Recipe):
         def outputs(rows: np.ndarray) -> Iterator[float]:
             (examples,) = load_examples(cache, inputs, [rows], place := head_device(device))
             cached = predict(load_model(self.run, place), examples).probabilities
-            in_use = as_in_use(options, [posts[row] for row in rows], cached, strict=True)
-            return (float(log_odds(one)) for one in in_use)
+            whole = as_in_use(options, [posts[row] for row in rows], cached, strict=True)
+            return (float(log_odds(one)) for one in (whole if self._in_use(cache) else cached))
 
         by_id = any(one.stream.fingerprint.imported for one in inputs)  # Another program may have read anything.
         return add_outputs(cache, self.output(cache).stream, outputs, by_id)
@@ -170,6 +171,10 @@ class Start(Recipe):
         settings = Settings.of(Correction.presets[_PRESET])
         with torch.random.fork_rng(devices=[]):
             return Model(Correction, inputs, settings, start=load_model(self.run, device)).to(device).eval()
+
+    def _in_use(self, cache: Cache) -> bool:
+        """A run that reads imported features scores only cached posts, and so reads no passages and sees no clash."""
+        return not any(one.stream.fingerprint.imported for one in self.resolve(cache)[1])
 
     def _with_fair_validation(self, cache: Cache) -> Cache:
         """Picked posts can validate nothing, nor can those that it has learnt. So they become training posts."""

@@ -80,6 +80,28 @@ def test_a_cached_post_of_few_words_and_many_tokens_is_scored_as_in_use(run):
     assert (dense, short) == (pytest.approx(Detector.from_pretrained(run).predict_proba([posts[0].text])[0]), -1)
 
 
+def test_eval_reads_a_long_post_as_predict_does_beside_a_run_that_reads_no_passages(run, bert):
+    other = train("cache/posts.h5", "text-only", out="other", settings={"epochs": 1})
+    rows = [{"text": f"{f'{SINCERE} ' * 9}{(SINCERE, SARCASTIC)[n % 2]}{' day' * n}", "label": n % 2} for n in range(4)]
+    (cache,) = extract([{**row, "split": "test"} for row in rows], bert, name="long")
+    (result,) = sarc_json("eval", "--run", run, "--run", other, "--cache", cache)["results"]
+    evaluated = read_predictions(Path(result["runs"][0]["predictions"])).probabilities
+    assert evaluated == pytest.approx(Detector.from_pretrained([run, other]).predict_proba(rows), abs=1e-3)
+
+
+def test_a_correction_on_imported_features_is_evaluated_as_it_was_fitted(run, bert):
+    splits = ("train", "valid")
+    rows = [{"text": f"{f'{SINCERE} ' * 6}{'day ' * n}", "label": n % 2, "split": splits[n // 8]} for n in range(12)]
+    (cache,) = extract(rows, bert, name="long")
+    np.save("x.npy", np.random.default_rng(0).normal(size=(12, 3)))
+    np.save("x.ids.npy", [post.id for post in read_cache(cache).dataset.posts])
+    sarc("cache", "import", "--cache", cache, "--stream", "other:text", "--from", "x.npy")
+    adapted = Run(train(cache, start=run, roles={"text": "other"}))
+    (result,) = sarc_json("eval", "--run", adapted.path, "--cache", cache, "--split", "valid")["results"]
+    evaluated = read_predictions(Path(result["runs"][0]["predictions"])).probabilities
+    assert evaluated == pytest.approx(adapted.seen().valid_probabilities, abs=2e-3)
+
+
 def test_only_a_text_past_the_limit_is_cut(run):
     def notes(text):
         return sarc_json("predict", "--run", run, "--text", text)["predictions"][0]["notes"]

@@ -78,6 +78,7 @@ class Start(Recipe):
             raise InputError(
                 f"{self.run.path} has a head from a Python file, which a run cannot carry along. Start from another."
             )
+        self.run.outcome()  # One that is unfinished or damaged fails before anything is extracted.
         super().__post_init__()
 
     @cached_property

@@ -12,6 +12,7 @@ from sarcasm_pipeline.audit.duplicates import Conflicts, Repeats, find_duplicate
 from sarcasm_pipeline.audit.labels import wrong_labels
 from sarcasm_pipeline.audit.shortcuts import KINDS, Shortcut, find_shortcuts, rank_tokens
 from sarcasm_pipeline.core.device import head_device
+from sarcasm_pipeline.core.duplicates import Duplicates
 from sarcasm_pipeline.core.errors import InputError
 from sarcasm_pipeline.core.posts import NO_LABEL
 from sarcasm_pipeline.extraction.source import check_source
@@ -60,8 +61,9 @@ def _audit(cache: Cache, device: torch.device) -> Audit:
         raise InputError(f"An audit needs sarcastic and other posts in the train split, and {path} lacks some.")
     tokens = rank_tokens(train)
     shortcuts = find_shortcuts(posts, next(iter(tokens), None))
-    repeats, conflicts = find_duplicates(dataset.posts)
-    repeats = [one for one in (*repeats, *near_duplicates(cache)) if one.compared]
+    duplicates = Duplicates(dataset.posts)
+    repeats, conflicts = find_duplicates(dataset.posts, duplicates)
+    repeats = [one for one in (*repeats, *near_duplicates(cache, duplicates)) if one.compared]
     wrong = wrong_labels(cache, device)
     measures = {
         "posts": len(posts),

@@ -48,9 +48,9 @@ class Conflicts:
     ids: list[str]
 
 
-def find_duplicates(posts: Sequence[Post]) -> tuple[list[Repeats], list[Conflicts]]:
+def find_duplicates(posts: Sequence[Post], duplicates: Duplicates) -> tuple[list[Repeats], list[Conflicts]]:
     """Among the labelled `posts`. An unlabelled one may still tie two of them into a family."""
-    duplicates, repeats, conflicts = Duplicates(posts), [], []
+    repeats, conflicts = [], []
     keys = {"post": duplicates.original.tolist(), **_parts(duplicates, posts), "family": duplicates.family.tolist()}
     for what, of in keys.items():
         copies = defaultdict(list)
@@ -69,9 +69,9 @@ def find_duplicates(posts: Sequence[Post]) -> tuple[list[Repeats], list[Conflict
     return repeats, conflicts
 
 
-def near_duplicates(cache: Cache) -> Iterator[Repeats]:
+def near_duplicates(cache: Cache, duplicates: Duplicates) -> Iterator[Repeats]:
     """By the first encoder of texts, and of pictures. The same text or picture is not counted again."""
-    parts = _parts(Duplicates(cache.dataset.posts), cache.dataset.posts)
+    parts = _parts(duplicates, cache.dataset.posts)
     for view, what in ((View.TEXT, "text"), (View.PIXELS, "picture")):
         if stream := next((one for one in cache.streams if one.view == view and one.fingerprint.plainly_pooled), None):
             yield from _near(cache, stream, what, parts[what])

@@ -21,7 +21,7 @@ LOG_ODDS = "log-odds"  # In place of a pooling, for the output of a finished run
 PICTURES = "upright RGB on white, the checkpoint's PIL processor"
 
 # These words go into every digest, so they never change. A new rule gets a clause of its own.
-_CLAUSES = {
+CLAUSES = {
     "lower_case": ", lower case",
     "spell_emoji": ", unknown emoji spelled out",
     "plain_specials": ", special tokens split",
@@ -42,7 +42,7 @@ class TextRules:
 
     def __str__(self) -> str:
         prefix = f", after '{self.prefix}'" if self.prefix else ""
-        clauses = "".join(clause for name, clause in _CLAUSES.items() if getattr(self, name))
+        clauses = "".join(clause for name, clause in CLAUSES.items() if getattr(self, name))
         return f"whitespace collapsed, cut at {self.limit} tokens{prefix}{clauses}"
 
 

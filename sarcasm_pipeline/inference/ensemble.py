@@ -42,7 +42,7 @@ from sarcasm_pipeline.inference.whole_posts import (
     scene_post,
     texts_of,
 )
-from sarcasm_pipeline.runs.folder import Run
+from sarcasm_pipeline.runs.folder import Run, tunings_of
 from sarcasm_pipeline.runs.locate import READY
 from sarcasm_pipeline.runs.record import RunRecord
 from sarcasm_pipeline.runs.validation import decision_threshold
@@ -150,8 +150,7 @@ class Ensemble:
         streams = list(dict.fromkeys(one.stream for record in self.records for one in record.served_inputs))
         self._first = streams[0]  # Of a run that reads passages, or of the one that it corrects
         self.views = [view for view in View if any(stream.view == view for stream in streams)]
-        tunings = {digest: path for run in runs for digest, path in run.tunings().items()}
-        self.encoders = LiveEncoders(streams, compute, options.encoders, tunings)
+        self.encoders = LiveEncoders(streams, compute, options.encoders, tunings_of(runs))
         self.reads_ocr = any(view.reads_ocr for view in self.views)
         self.cleans_text = all(_cleans(stream) for stream in streams if stream.view.field == "text")
         self._picture_words = PictureWords()

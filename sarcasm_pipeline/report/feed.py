@@ -59,8 +59,7 @@ def feed_report(tally: Tally, scorer: Scorer, date_order: str | None = None) -> 
     groups = {column: tally.groups(column, _MOST_GROUPS) for column in tally.by}
     first = [(column, group) for column in tally.by[:1] for group in groups[column][0]]
     time = list(_over_time(tally, whole, first, date_order)) if "date" in tally.file.fields else []
-    by_labels = list(_true_share_in_words(tally))  # First, since that takes the labels in.
-    opening = [*_counts_in_words(tally, whole, scorer), *by_labels]
+    opening = [*_counts_in_words(tally, whole, scorer), *_true_share_in_words(tally)]
     opening += [Sentence(one, warning=True) for run in scorer.runs for one in chance_warnings(run.record())]
     opening += [part for part in time if isinstance(part, Sentence)]
     clearest = [examples.cards("The flagged posts with the highest probability", whole, tally.examples(_EXAMPLES))]

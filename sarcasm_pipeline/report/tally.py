@@ -89,6 +89,7 @@ class Tally:
         self._log = AnswerLog(cache) if cache else None
         answers = self._log.answers.values() if self._log and self._log.read() else ()
         self._logged = {digest for answer in answers for digest in answer.post.values()}
+        self._problem: str | None = None  # With the file's labels, once they have been checked
         self._answered: dict[str, tuple[int, Post]] = {}
         self._database = sqlite3.connect("", check_same_thread=False)  # It has no name, and so is never left behind.
         groups = "".join(f", by{number}" for number in range(len(self.by)))
@@ -138,7 +139,8 @@ class Tally:
         return next(self._groups("''"), Group("", 0, 0, 0, 0))
 
     def flagged(self) -> Flagged:
-        """Call `labels` first. A label counts for every copy of its post."""
+        """A label counts for every copy of its post."""
+        self._take_labels_in()
         labelled, wrong, expected = self._one(
             "SELECT count(known), total(known = 0), total((1 - probability) * (known IS NULL)) FROM posts LEFT JOIN "
             "(SELECT copy, max(label) AS known FROM posts WHERE label >= 0 GROUP BY copy) USING (copy) WHERE flagged"
@@ -185,21 +187,28 @@ class Tally:
 
     def labels(self) -> tuple[int, Count, Count, str]:
         """How many different posts there are, their labels, those drawn at random, and why the file's do not count."""
-        problem = ""
+        problem = self._take_labels_in()
+        (different,) = self._one("SELECT count(DISTINCT copy) FROM posts")
+        rows = self._database.execute("SELECT copy, label, random FROM posts WHERE copy IS NOT NULL AND label >= 0")
+        originals, labels, random = np.fromiter(rows, (np.int64, 3)).T
+        return different, *count_labels(originals, labels, random == 1), problem
+
+    def _take_labels_in(self) -> str:
+        """Once, when all rows are there. Returns why the file's labels do not count, if so."""
+        if self._problem is not None:
+            return self._problem
+        self._problem = ""
         try:
             self._labels.check(self.file.path.name if self.file.path else self.file.source)
         except InputError as error:
-            problem = str(error)
+            self._problem = str(error)
             self._database.execute("UPDATE posts SET label = ?", [NO_LABEL])
         if self._log and self._answered:
             numbers, posts = zip(*self._answered.values(), strict=True)
             answered = AnsweredPosts(posts, self._log)
             changes = [(int(answered.labels[n]), answered.drawn[n] == RANDOM, numbers[n]) for n in answered.latest]
             self._database.executemany("UPDATE posts SET label = ?, random = ? WHERE number = ?", changes)
-        (different,) = self._one("SELECT count(DISTINCT copy) FROM posts")
-        rows = self._database.execute("SELECT copy, label, random FROM posts WHERE copy IS NOT NULL AND label >= 0")
-        originals, labels, random = np.fromiter(rows, (np.int64, 3)).T
-        return different, *count_labels(originals, labels, random == 1), problem
+        return self._problem
 
     def _post(self, row: Row, number: int) -> Post | None:
         """None for an empty row. A fault in a cell that the model does not read has cost no score, nor an example."""

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -205,6 +205,10 @@ class Run:
                 raise InputError(f"{self.path} holds a different run. Choose another --out, or delete it first.")
         elif self.path.is_file() or any(not path.name.startswith(".") for path in self.path.glob("*")):
             raise InputError(f"{self.path} is in use, and is not a run. Give --out a new or empty folder.")
+
+
+def tunings_of(runs: Iterable[Run]) -> dict[str, Path]:
+    return {digest: path for run in runs for digest, path in run.tunings().items()}
 
 
 def _read_record(path: Path) -> RunRecord:

@@ -1,7 +1,7 @@
 """A run's output for each post of a split."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
 from sarcasm_pipeline.core.errors import DamagedError
-from sarcasm_pipeline.core.files import atomic, write_text
+from sarcasm_pipeline.core.files import atomic, list_digest, write_text
 
 FUSED_POSTS = 1000
 # Extras under cross-validation, where each post has its own fold's threshold and a rank in that fold
@@ -41,6 +41,11 @@ class Verdicts:
         flagged = [seed.probabilities >= seed.extras.get(FOLD_THRESHOLD, seed.threshold) for seed in seeds]
         scores = [seed.extras.get(FOLD_RANK, seed.probabilities) for seed in seeds]
         return cls(seeds[0].labels, np.stack(flagged, axis=1), np.stack(scores, axis=1))
+
+
+def labels_digest(split: str, labels: Iterable[tuple[str, int]]) -> dict[str, str]:
+    """Of the ids and labels of a split, which a cache and its predictions both give."""
+    return {f"labels/{split}": list_digest(sorted(labels))}
 
 
 def fused_rows(posts: int) -> np.ndarray:

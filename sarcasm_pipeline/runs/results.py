@@ -14,7 +14,7 @@ from sarcasm_pipeline.core.files import json_digest, list_digest, read_document,
 from sarcasm_pipeline.core.posts import NO_LABEL, Post
 from sarcasm_pipeline.core.streams import TUNED
 from sarcasm_pipeline.metrics.comparison import Difference
-from sarcasm_pipeline.runs.predictions import Predictions, read_predictions
+from sarcasm_pipeline.runs.predictions import Predictions, labels_digest, read_predictions
 from sarcasm_pipeline.runs.upgrades import upgraded_results
 
 VERSION = 3
@@ -130,8 +130,7 @@ def posts_digests(posts: Sequence[Post]) -> Digests:
     labelled = [post for post in posts if post.label != NO_LABEL]
     digests = {"posts": list_digest((post.id, post.split, post.label, post.words()) for post in labelled)}
     for split in ("valid", "test"):
-        labels = sorted((post.id, post.label) for post in labelled if post.split == split)
-        digests[f"labels/{split}"] = list_digest(labels)
+        digests |= labels_digest(split, ((post.id, post.label) for post in labelled if post.split == split))
     parts = {part: [getattr(post, part) for post in labelled] for part in _POST_PARTS}
     return digests | {part: list_digest(values) for part, values in parts.items() if any(values)}
 

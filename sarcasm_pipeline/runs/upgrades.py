@@ -5,25 +5,23 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from sarcasm_pipeline.core.duplicates import content_marks
 from sarcasm_pipeline.core.errors import DamagedError, SarcError
-from sarcasm_pipeline.core.files import file_digest, json_digest, list_digest
+from sarcasm_pipeline.core.files import file_digest, json_digest
 from sarcasm_pipeline.core.posts import Post
 from sarcasm_pipeline.metrics.comparison import Difference, corrected
-from sarcasm_pipeline.runs.predictions import read_predictions
+from sarcasm_pipeline.runs.predictions import labels_digest, read_predictions
 from sarcasm_pipeline.runs.record import OPTIONAL_SETTINGS, RunRecord
-from sarcasm_pipeline.store.upgrades import upgraded_stream
+from sarcasm_pipeline.store.upgrades import Arrays, Json, upgraded_stream
 
 if TYPE_CHECKING:
     from sarcasm_pipeline.store.index import Cache
 
-Json = dict[str, Any]
-Arrays = dict[str, np.ndarray]
 Weights = TypeVar("Weights")
 
 
@@ -103,8 +101,8 @@ def upgraded_results(body: Json, runs: Path) -> Json:
             if not basis and (file := result["runs"][0]["predictions"]):
                 scored = read_predictions(runs / file)
                 result["sarcastic"] = int(scored.labels.sum())
-                labels = list_digest(sorted(zip(scored.ids, scored.labels.tolist(), strict=True)))
-                snapshot = snapshot or {result["cache"]: {f"labels/{result['split']}": labels}}
+                labels = labels_digest(result["split"], zip(scored.ids, scored.labels.tolist(), strict=True))
+                snapshot = snapshot or {result["cache"]: labels}
     return body | {"snapshot": snapshot}
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sarcasm_pipeline.core.streams import Stream, TextRules, image_source
+from sarcasm_pipeline.core.streams import CLAUSES, Stream, TextRules, image_source
 
 Json = dict[str, Any]
 Arrays = dict[str, np.ndarray]
@@ -33,8 +33,7 @@ def upgraded_stream(stream: Json) -> Json:
     """Formats 1 to 3 kept the rules for texts as a sentence."""
     words = str(stream["fingerprint"]["preprocessing"])
     if found := re.fullmatch(r"whitespace collapsed, cut at ([1-9]\d*) tokens(?:, after '(.*)')?.*", words):
-        clauses = ("lower case", "unknown emoji spelled out", "special tokens split", "cleaned")
-        rules = TextRules(int(found[1]), found[2] or "", *(f", {clause}" in words for clause in clauses))
+        rules = TextRules(int(found[1]), found[2] or "", **{name: one in words for name, one in CLAUSES.items()})
         if str(rules) == words:  # Any other sentence stays a name, which no encoder will follow.
             return stream | {"fingerprint": stream["fingerprint"] | {"preprocessing": asdict(rules)}}
     return stream

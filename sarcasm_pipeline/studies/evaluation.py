@@ -29,7 +29,7 @@ from sarcasm_pipeline.studies.tracking import Tracker
 from sarcasm_pipeline.training.corpora import check_cache
 from sarcasm_pipeline.training.leaks import held_out
 from sarcasm_pipeline.training.plan import LoadedPosts, Plan
-from sarcasm_pipeline.training.recipe import Recipe, with_features
+from sarcasm_pipeline.training.recipe import Recipe, with_features, with_streams
 from sarcasm_pipeline.training.train import Workspace, train_run
 from sarcasm_pipeline.workers.executor import Executor, ProcessExecutor, WorkerLost
 
@@ -90,7 +90,7 @@ class Evaluator:
         for path in dict(pairs):
             caches[path] = with_features(caches[path], recipes, self.workspace.device, self._executor)
         for path, read in streams.items():
-            caches[path] = with_features(caches[path], recipes, self.workspace.device, self._executor, read)
+            caches[path] = with_streams(caches[path], read, recipes, self.workspace.device, self._executor)
         each = product(dict(pairs), recipes, self.seeds)
         wanted = (_Wanted(recipe, planner.plan(recipe, path), seed) for path, recipe, seed in each)
         distinct = {one.record.identity: one for one in wanted}

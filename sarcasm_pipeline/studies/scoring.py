@@ -25,7 +25,7 @@ from sarcasm_pipeline.inference.ensemble import EnsembleOptions
 from sarcasm_pipeline.metrics import decide, measure
 from sarcasm_pipeline.metrics.intervals import few_posts_warnings, intervals
 from sarcasm_pipeline.runs.comparison import compare_results
-from sarcasm_pipeline.runs.folder import Run
+from sarcasm_pipeline.runs.folder import Run, tunings_of
 from sarcasm_pipeline.runs.locate import locate_run
 from sarcasm_pipeline.runs.predictions import Predictions, write_predictions
 from sarcasm_pipeline.runs.record import RunRecord
@@ -120,7 +120,8 @@ class _Scoring:
     scored: HeldOut
     warnings: list[str]
     workspace: Workspace | None
-    options: EnsembleOptions
+    head: str | None
+    device: str | None
 
     @classmethod
     def of(
@@ -146,8 +147,7 @@ class _Scoring:
                 file = (run.path if own else where.runs / "scored" / run.outcome().weights_sha256[:12]) / file
                 kept = (own or workspace) and _stored(partial(write_predictions, file, predictions), file.parent)
                 members.append(_Member(run, "" if own else str(name), predictions, file if kept else None))
-        options = EnsembleOptions([], head, compute=Compute(where.device))
-        return cls(members, cache, split, scored, warnings, workspace, options)
+        return cls(members, cache, split, scored, warnings, workspace, head, where.device)
 
     def result(self, numbers: Sequence[int], threshold: Threshold, label: str = "") -> Result:
         """Of the mean probability of these members."""
@@ -156,7 +156,8 @@ class _Scoring:
         mean = replace(first.predictions, probabilities=np.mean([one.predictions.probabilities for one in members], 0))
         if others:  # Together they may read a post otherwise than each does alone.
             posts = [self.cache.dataset.posts[row] for row in self.scored.rows]
-            mean = _as_in_use(replace(self.options, runs=[one.run.path for one in members]), posts, mean)
+            together = EnsembleOptions([one.run.path for one in members], self.head, compute=Compute(self.device))
+            mean = _as_in_use(together, posts, mean)
         file = None if others else first.file
         if self.workspace and first.file and (others or threshold.support):  # A study is known by this name.
             digest = json_digest([sorted(one.weights_sha256 for one in outcomes), threshold.value])
@@ -207,7 +208,7 @@ def _with_features(cache: Cache, runs: Sequence[Run], split: str, device: str | 
         cache = add_streams(cache, frozen, device)
     scored, split = _as_split(cache, split)
     streams = [one.stream for record in records for one in same_inputs(scored, record, split)]
-    return add_streams(cache, streams, device, tunings={of: file for run in runs for of, file in run.tunings().items()})
+    return add_streams(cache, streams, device, tunings=tunings_of(runs))
 
 
 def predict_runs(

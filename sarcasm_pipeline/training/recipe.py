@@ -3,7 +3,7 @@
 import functools
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -17,7 +17,7 @@ from sarcasm_pipeline.extraction.extract import add_streams
 from sarcasm_pipeline.heads.base import text_role
 from sarcasm_pipeline.heads.registry import HeadKind, find_head
 from sarcasm_pipeline.heads.settings import ROBUST, TUNING, NamedSettings, Settings
-from sarcasm_pipeline.runs.folder import Run
+from sarcasm_pipeline.runs.folder import Run, tunings_of
 from sarcasm_pipeline.runs.record import Input, RunRecord
 from sarcasm_pipeline.store.index import Cache
 from sarcasm_pipeline.training.corpora import Corpora, can_do_without, joined, without_leaks
@@ -201,25 +201,24 @@ def check_splits(cache: Cache, both_classes: bool) -> None:
 
 
 def with_features(
-    cache: Cache,
-    recipes: Sequence[Recipe],
-    device: str | None = None,
-    executor: Executor | None = None,
-    streams: Iterable[Stream] | None = None,
+    cache: Cache, recipes: Sequence[Recipe], device: str | None = None, executor: Executor | None = None
 ) -> Cache:
-    """The cache with all that `recipes` train on, or else with the `streams` to score by. What it lacks is extracted.
+    """The cache with all that `recipes` train on. This is the only step of training that writes a cache."""
+    streams = [stream for recipe in recipes for stream in recipe.streams(cache)]
+    cache = with_streams(cache, streams, recipes, device, executor)
+    for recipe in recipes:
+        cache = recipe.with_outputs(cache, device)
+    return cache
 
-    This is the only step of training that writes a cache. Of `prospective` corpora, it gives the joined ones.
-    """
-    wanted = [stream for recipe in recipes for stream in recipe.streams(cache)] if streams is None else list(streams)
+
+def with_streams(
+    cache: Cache, wanted: Sequence[Stream], recipes: Sequence[Recipe], device: str | None, executor: Executor | None
+) -> Cache:
+    """The cache with these streams of the `recipes`' encoders. Of `prospective` corpora, it gives the joined ones."""
     runs = [run for recipe in recipes for run in recipe.builds_on]
-    tunings = {digest: path for run in runs for digest, path in run.tunings().items()}
-    read_pictures = any(run.record().reads_ocr for run in runs)
+    tunings, read_pictures = tunings_of(runs), any(run.record().reads_ocr for run in runs)
     if not isinstance(cache, Corpora):
-        cache = add_streams(cache, wanted, device, executor, tunings, read_pictures)
-        for recipe in recipes if streams is None else ():
-            cache = recipe.with_outputs(cache, device)
-        return cache
+        return add_streams(cache, wanted, device, executor, tunings, read_pictures)
     members = []
     for member in cache.members:
         own = [in_cache(member, stream) for stream in wanted if not can_do_without(member, stream)]

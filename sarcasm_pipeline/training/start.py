@@ -155,14 +155,14 @@ class Start(Recipe):
 
     def with_outputs(self, cache: Cache, device: str | None) -> Cache:
         """A clash and an author's mark are left out. They decide after the correction."""
-        inputs, posts = self.own_inputs(cache), cache.dataset.posts
+        inputs, posts, in_use = self.own_inputs(cache), cache.dataset.posts, self._in_use(cache)
         options = EnsembleOptions([self.run.path], beyond_cache=False).exact_on(device)
 
         def outputs(rows: np.ndarray) -> Iterator[float]:
             (examples,) = load_examples(cache, inputs, [rows], place := head_device(device))
             cached = predict(load_model(self.run, place), examples).probabilities
-            whole = as_in_use(options, [posts[row] for row in rows], cached, strict=True)
-            return (float(log_odds(one)) for one in (whole if self._in_use(cache) else cached))
+            scored = as_in_use(options, [posts[row] for row in rows], cached, strict=True) if in_use else cached
+            return (float(log_odds(one)) for one in scored)
 
         by_id = any(one.stream.fingerprint.imported for one in inputs)  # Another program may have read anything.
         return add_outputs(cache, self.output(cache).stream, outputs, by_id)

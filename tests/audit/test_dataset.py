@@ -7,6 +7,7 @@ from random import Random
 import pytest
 
 from sarcasm_pipeline.audit import duplicates, shortcuts
+from sarcasm_pipeline.core.duplicates import Duplicates
 from sarcasm_pipeline.core.posts import Post
 from sarcasm_pipeline.data.sources import read_datasets
 from tests import tiny
@@ -142,7 +143,7 @@ def test_the_benchmarks_known_leaks_are_found():
     found, repeated = {}, {}
     for dataset in read_datasets(BENCHMARKS):
         found[dataset.name] = {one.name: one for one in shortcuts.find_shortcuts(dataset.posts, None)}
-        repeats, _ = duplicates.find_duplicates(dataset.posts)
+        repeats, _ = duplicates.find_duplicates(dataset.posts, Duplicates(dataset.posts))
         (repeated[dataset.name],) = (
             r.posts for r in repeats if (r.what, r.split, r.also_in) == ("text", "test", "train")
         )
@@ -159,7 +160,7 @@ def test_the_benchmarks_known_leaks_are_found():
 def test_the_same_reply_in_another_thread_is_no_copy():
     def found(*contexts):
         posts = [Post(str(n), "oh great", n, split, context=contexts[n]) for n, split in enumerate(["train", "test"])]
-        repeats, conflicts = duplicates.find_duplicates(posts)
+        repeats, conflicts = duplicates.find_duplicates(posts, Duplicates(posts))
         return {one.what for one in [*repeats, *conflicts] if one.posts}
 
     assert found("rain", "rain") == {"post", "text", "family"} and found("rain", "sun") == {"text", "family"}
